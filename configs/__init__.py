@@ -1,0 +1,1 @@
+"""Settings and examples that ship with the package."""

@@ -1,0 +1,305 @@
+"""Every setting with its default and range, and the TOML file that overrides them."""
+
+import ipaddress
+import os
+import re
+import socket
+import zlib
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from .errors import SettingsError
+from .store import clean_name
+
+SYSTEM_CONFIG = Path("/etc/streamver/config.toml")
+
+# A calibration is measured at the extremes of these ranges, so its rate holds all through them.
+BEAM_RANGE = (0.0, 5.0)
+MIN_COHORT = 100
+MIN_SPEECH_SECONDS = 0.5
+MAX_SECONDS = 10.0
+RATE_RANGE = (0.001, 0.05)
+
+Rate = Annotated[float, Meta(ge=RATE_RANGE[0], le=RATE_RANGE[1])]
+Port = Annotated[int, Meta(ge=1, le=65_535)]
+Count = Annotated[int, Meta(ge=1)]
+Beam = Annotated[float, Meta(ge=0)]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A table of the settings file."""
+
+
+class FrontEndSettings(Section, frozen=True):
+    """How samples become features. `train` stores these in the model."""
+
+    rate: Literal[8_000, 16_000] = 16_000
+    frame_ms: Annotated[int, Meta(ge=10, le=64)] = 32
+    low_hz: Annotated[float, Meta(ge=0)] = 40
+    high_hz: float = 7_600
+    bands: Annotated[int, Meta(ge=8, le=128)] = 80
+    bands_per_filter: Count = 2  # the voiceprint wants narrow bands, and cepstra wide ones
+    require_voicing: bool = True  # takes frames of 30 ms or more to see
+    cepstrum: Literal["mfcc", "plp"] = "mfcc"
+    coefficients: Count = 20  # counting the zeroth
+    log_energy: bool = False  # in place of the zeroth
+    normalisation: Literal["none", "mean", "gaussian"] = "mean"
+    deltas: Literal[0, 1, 2] = 2
+    delta_points: Literal[2, 5] = 5
+
+    def __post_init__(self) -> None:
+        if not self.low_hz + 1_000 <= self.high_hz <= self.rate / 2:
+            raise ValueError("`high_hz` must lie between `low_hz` + 1000 and half of `rate`")
+        if self.require_voicing and self.frame_ms < 30:
+            raise ValueError("frames under 30 ms need `require_voicing = false`")
+        if self.bands % self.bands_per_filter:
+            raise ValueError("`bands` must be a multiple of `bands_per_filter`")
+        if self.coefficients > self.bands // self.bands_per_filter:
+            raise ValueError("there cannot be more `coefficients` than filters")
+
+
+class ModelSettings(Section, frozen=True):
+    """What `train` builds, and how a speaker's model follows from it."""
+
+    leaves: Annotated[int, Meta(ge=2, le=16_384)] = 512
+    beam: Beam = 3.0
+    iterations: Count = 4
+    speaker: Literal["map", "map-variances", "smap", "gmm", "svm", "rlsc", "rvm", "ivm"] = "map"
+    relevance: Annotated[float, Meta(gt=0)] = 3.0
+    speaker_leaves: Annotated[int, Meta(ge=2)] = 20
+    kernel: Literal["linear", "polynomial", "rbf"] = "rbf"
+    cohort: Annotated[int, Meta(ge=2)] = 160
+    simulate_doors: bool = True
+    eigenchannels: Annotated[int, Meta(ge=0, le=500)] = 20
+    voiceprint_steps: Annotated[int, Meta(ge=0)] = 8_000
+    calibration_doors: Annotated[int, Meta(ge=0)] = 120
+
+    @property
+    def is_kernel_machine(self) -> bool:
+        """Whether speakers are classifiers rather than mixtures."""
+        return self.speaker in ("svm", "rlsc", "rvm", "ivm")
+
+
+class ScoringSettings(Section, frozen=True):
+    """How frames are scored."""
+
+    search: Literal["shared", "own", "top", "exact"] = "shared"
+    beam: Beam = 3.0
+    top: Count = 5
+    cohort_size: Annotated[int, Meta(ge=2)] | None = None  # None: all that the model has
+    score_interval_ms: Annotated[int, Meta(ge=20, le=2_000, multiple_of=20)] = 100
+
+
+class DecisionSettings(Section, frozen=True):
+    """When an attempt ends."""
+
+    false_accept_rate: Rate = 0.01
+    min_speech_seconds: Annotated[float, Meta(ge=MIN_SPEECH_SECONDS, le=5)] = 0.8
+    max_seconds: Annotated[float, Meta(ge=2, le=MAX_SECONDS)] = 6.0
+
+    def __post_init__(self) -> None:
+        if self.min_speech_seconds >= self.max_seconds:
+            raise ValueError("`min_speech_seconds` must be less than `max_seconds`")
+
+
+class ConfirmSettings(Section, frozen=True):
+    """The optional neural second stage."""
+
+    model: Path
+    calibration: Path | None = None  # None: one that ships with streamver
+
+
+class AudioSettings(Section, frozen=True):
+    """How a microphone is read."""
+
+    block_ms: Annotated[int, Meta(ge=10, le=200)] = 20
+
+
+class MqttSettings(Section, frozen=True):
+    """How to reach the broker."""
+
+    host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
+    port: Port | None = None  # None: 8883 with TLS, else 1883
+    tls: bool | None = None  # None: unless the broker is on loopback and no certificate is named
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    username: str | None = None
+    password_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.tls is False and (self.ca_file or self.cert_file):
+            raise ValueError("certificates are of no use with `tls = false`")
+        if self.key_file and not self.cert_file:
+            raise ValueError("`key_file` needs a `cert_file`")
+        if self.password_file and not self.username:
+            raise ValueError("`password_file` needs a `username`")
+
+    @property
+    def uses_tls(self) -> bool:
+        """Whether the link is encrypted."""
+        if self.tls is not None:
+            return self.tls
+        return bool(self.ca_file or self.cert_file) or not _is_loopback(self.host)
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """The broker's host and port."""
+        return self.host, self.port or (8883 if self.uses_tls else 1883)
+
+
+class DaemonSettings(Section, frozen=True):
+    """What the verifier daemon does besides verifying."""
+
+    id: str | None = None  # None: made from the host's name and the doors'
+    home_assistant: bool = False
+    metrics_port: Port | None = None
+
+    def __post_init__(self) -> None:
+        if self.id is not None:
+            check_topic_level("daemon id", self.id)
+
+
+class DoorSettings(Section, frozen=True):
+    """One door: where its audio comes from and whom it lets in."""
+
+    source: Literal["mqtt", "microphone"] = "mqtt"
+    mode: Literal["claim", "listen"] = "claim"
+    speakers: tuple[str, ...] | None = None  # None: everyone
+    require_name: bool = False
+    false_accept_rate: Rate | None = None
+    format: Literal["msgpack", "pcm", "hermes"] = "msgpack"
+    rate: Annotated[int, Meta(ge=8_000, le=96_000)] | None = None
+    audio_topic: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
+    device: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.mode == "listen" and self.false_accept_rate is None:
+            raise ValueError(
+                "every passing remark is an attempt in listen mode, "
+                "so such a door must state its own `false_accept_rate`"
+            )
+        if self.mode == "listen" and self.require_name:
+            raise ValueError("a door in listen mode cannot also `require_name`")
+        if (self.format == "pcm") != (self.rate is not None):
+            raise ValueError('`format = "pcm"` and `rate` go together')
+        if self.audio_topic and set(self.audio_topic) & set("+#\0"):
+            raise ValueError("`audio_topic` must name one topic, without wildcards")
+
+    def admits(self, name: str) -> bool:
+        """Whether a speaker, named as the store spells it, may use this door."""
+        return self.speakers is None or name in _spelt(self.speakers)
+
+
+@cache
+def _spelt(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(clean_name, names))
+
+
+def _default_store() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "streamver"
+
+
+class Settings(Section, frozen=True):
+    """A whole settings file."""
+
+    store: Path = field(default_factory=_default_store)
+    background: Path | None = None  # None: the bundled model
+    frontend: FrontEndSettings | None = None  # None: the model's; in `train`, the defaults
+    model: ModelSettings | None = None  # likewise
+    scoring: ScoringSettings = ScoringSettings()
+    decision: DecisionSettings = DecisionSettings()
+    confirm: ConfirmSettings | None = None
+    audio: AudioSettings = AudioSettings()
+    mqtt: MqttSettings = MqttSettings()
+    daemon: DaemonSettings = DaemonSettings()
+    doors: dict[str, DoorSettings] = {}
+
+    def __post_init__(self) -> None:
+        for name in self.doors:
+            check_topic_level("door name", name)
+        topics = [self.audio_topic(name) for name in self.doors]
+        if len(set(topics)) < len(topics):
+            raise ValueError("two doors share an `audio_topic`, so one voice would open both")
+
+    @property
+    def daemon_id(self) -> str:
+        """The daemon's name in topics. Two on one host differ by default, as their doors do."""
+        host = re.sub(r"[\W_]", "-", socket.gethostname())[:40]
+        return self.daemon.id or f"{host}-{zlib.crc32('/'.join(sorted(self.doors)).encode()):08x}"
+
+    def door(self, name: str) -> DoorSettings:
+        """The settings of a door that must exist."""
+        if name not in self.doors:
+            known = ", ".join(self.doors) or "none"
+            raise SettingsError(f"the settings have no door {name!r} (doors: {known})")
+        return self.doors[name]
+
+    def audio_topic(self, name: str) -> str:
+        """Where a door's audio arrives."""
+        door = self.doors.get(name, DoorSettings())
+        hermes = f"hermes/audioServer/{name}/audioFrame"
+        return door.audio_topic or (hermes if door.format == "hermes" else topic(name, "audio"))
+
+
+def topic(door: str, leaf: str) -> str:
+    """The MQTT topic `leaf` of a door."""
+    return f"streamver/{door}/{leaf}"
+
+
+def check_topic_level(what: str, name: str) -> None:
+    """Refuse a name that would not stay one level of a topic, or one file name."""
+    if not re.fullmatch(r"[^\W_][\w -]{0,63}", name):
+        raise SettingsError(
+            f"the {what} {name!r} must be 1 to 64 letters, digits, spaces, '-' or '_', "
+            "starting with a letter or digit"
+        )
+
+
+def find_config() -> Path | None:
+    """The file that every program reads when it is given none."""
+    if named := os.environ.get("STREAMVER_CONFIG"):
+        return Path(named)
+    return SYSTEM_CONFIG if SYSTEM_CONFIG.exists() else None
+
+
+def load_settings(path: str | os.PathLike[str] | None) -> Settings:
+    """Read a settings file; None gives the defaults. Relative paths start at its folder."""
+    if path is None:
+        return Settings()
+    folder = Path(path).absolute().parent
+
+    def to_path(_: type, value: Any) -> Path:
+        if not isinstance(value, str) or not value or "\0" in value:
+            raise TypeError("Expected a path")
+        return folder / os.path.expanduser(value)
+
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+        return msgspec.toml.decode(text, type=Settings, dec_hook=to_path)
+    except OSError as error:
+        raise SettingsError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except msgspec.DecodeError as error:
+        raise SettingsError(f"{path}: {str(error).replace('$.', '')}") from error
+
+
+def validated(settings: Settings) -> Settings:
+    """Apply the file's range checks to settings that a program built itself."""
+    try:
+        plain = msgspec.to_builtins(settings, enc_hook=os.fspath)
+        return msgspec.convert(plain, Settings, dec_hook=lambda _, value: Path(value))
+    except msgspec.ValidationError as error:
+        raise SettingsError(str(error).replace("$.", "")) from error
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
