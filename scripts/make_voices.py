@@ -1,0 +1,52 @@
+"""Synthesise the clips that the demo and the tests speak with.
+
+Needs `pip install piper-tts huggingface_hub soundfile soxr`. The three Piper voices were trained
+on public-domain recordings. Synthetic speech is never used for an accuracy figure.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+from huggingface_hub import hf_hub_download
+from piper import PiperVoice
+
+OUT = Path(__file__).parents[1] / "streamver" / "data" / "voices"
+RATE = 16_000
+VOICES = {
+    "ljspeech": "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
+    "cori": "en/en_GB/cori/high/en_GB-cori-high.onnx",
+    "john": "en/en_US/john/medium/en_US-john-medium.onnx",
+}
+TEXTS = {
+    "enrol": """I usually arrive a little before eight, when the yard is still quiet. My bicycle
+        goes in the shed behind the workshop, next to the broken ladder. Then I put the kettle on,
+        open both windows, and check which orders have to leave by noon. On Thursdays a van brings
+        timber, glue and boxes of brass hinges, and everybody helps to carry them through.""",
+    "visit": """Good morning, could you let me in please, my hands are full of shopping and it has
+        just started to rain again. I am back from lunch earlier than planned, because the bakery
+        on the corner had already sold its last loaf. Hello there, I only came to fetch the jacket
+        that I left hanging over a chair in the meeting room. We have a visitor from the north
+        this afternoon, so somebody ought to tidy the front office. It is getting dark out here,
+        and I would very much like to finish the drawings before going home. Sorry to be so late,
+        the number nine bus stood at the bridge for nearly a quarter of an hour.""",
+}
+
+
+def main():
+    OUT.mkdir(parents=True, exist_ok=True)
+    for name, model in VOICES.items():
+        hf_hub_download("rhasspy/piper-voices", f"{model}.json")
+        voice = PiperVoice.load(hf_hub_download("rhasspy/piper-voices", model))
+        for part, text in TEXTS.items():
+            sentences = voice.synthesize(" ".join(text.split()))
+            speech = np.concatenate([sentence.audio_float_array for sentence in sentences])
+            speech = 0.5 * soxr.resample(speech, voice.config.sample_rate, RATE)
+            path = OUT / f"{name}-{part}.ogg"
+            soundfile.write(path, speech, RATE, subtype="OPUS")
+            print(f"{path.name}: {len(speech) / RATE:.1f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Samples to feature frames. Start at `frontend`, which chains the other modules."""

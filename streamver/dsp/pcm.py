@@ -1,0 +1,56 @@
+"""Bring callers' samples to the engine's form: 16-bit mono at its own rate."""
+
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike
+
+from ..arrays import Pcm
+from ..errors import AudioError
+
+MIN_RATE, MAX_RATE = 8_000, 384_000
+FULL_SCALE = 32_768
+# Lossy decoders and resamplers overshoot full scale a little; integer-scaled floats by far more.
+_MAX_FLOAT = 4.0
+_INT16 = np.dtype(np.int16)
+
+
+def as_pcm(samples: ArrayLike) -> Pcm:
+    """Return (n_samples,) or (n_samples, n_channels), int16 or float in [-1, 1], as mono int16."""
+    array = np.asarray(samples)
+    if array.dtype is _INT16 and array.ndim == 1:
+        return array
+    if array.ndim not in (1, 2) or (array.ndim == 2 and not 1 <= array.shape[1] <= 64):
+        raise AudioError(f"samples must be (n_samples,) or (n_samples, n_channels): {array.shape}")
+    if array.dtype.kind == "f":
+        if not np.abs(array).max(initial=0) <= _MAX_FLOAT:
+            raise AudioError("float samples must be finite and lie in [-1, 1]")
+        array = array * np.float32(FULL_SCALE)
+    elif array.dtype.str[1:] != "i2":
+        raise AudioError(f"samples must be int16 or float, not {array.dtype}")
+    if array.ndim == 2:
+        array = array.mean(axis=1)
+    pcm: Pcm = np.rint(array).clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16)
+    return pcm
+
+
+def check_rate(rate: int) -> None:
+    """Refuse a sample rate that no recording of speech has."""
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise AudioError(f"the sample rate must be {MIN_RATE} to {MAX_RATE} Hz, not {rate}")
+
+
+class Resampler:
+    """Converts a stream's rate. It holds back up to 40 ms until `last` is set."""
+
+    def __init__(self, source_rate: int, target_rate: int) -> None:
+        check_rate(source_rate)
+        self._stream = None
+        if source_rate != target_rate:
+            # In floats, because soxr dithers integers with an unseeded generator.
+            self._stream = soxr.ResampleStream(source_rate, target_rate, 1, "float32", "MQ")
+
+    def push(self, pcm: Pcm, last: bool = False) -> Pcm:
+        """Return the converted samples that are ready."""
+        if self._stream is None:
+            return pcm
+        return as_pcm(self._stream.resample_chunk(pcm * np.float32(1 / FULL_SCALE), last))
