@@ -1,0 +1,1 @@
+"""Feature frames to scores to decisions. Start at `comparison`, then `decision`."""

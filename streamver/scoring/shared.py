@@ -1,0 +1,98 @@
+"""The default scorer: search the background tree once, then score all models on its nodes.
+
+To first order in a model's offsets, a frame's log-likelihood ratio is
+
+    sum_k share_k (x - mean_k) / deviation_k . offset_k
+
+so the frames of a block are summed per node first, and each model is read once per node.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats, Ints, Records
+from ..kernel import kernel
+from .adaptation import Adaptation
+from .scorer import Model
+from .tree import Alignment
+
+_LANES = 16  # rows are padded to whole vectors
+
+
+class Offsets(NamedTuple):
+    """Models side by side, so that one node's rows lie together in memory."""
+
+    rows: Records  # (n_nodes, n_models) of int8 vectors
+    steps: Floats  # (n_models,)
+
+
+class SharedSearch:
+    """A `Scorer` for models that differ from the background in their means alone."""
+
+    def __init__(self, adaptation: Adaptation, beam: float) -> None:
+        self._tree, self._beam = adaptation.tree, beam
+        self._inverse_deviations = 1 / np.sqrt(self._tree.variances)
+        self._width = -(-self._tree.means.shape[1] // _LANES) * _LANES
+        self.adapt = adaptation.adapt
+
+    def panel(self, models: Sequence[Model]) -> Offsets:
+        """Lay models out for scoring side by side."""
+        n_nodes, n_dims = self._tree.means.shape
+        rows = np.zeros((n_nodes, len(models)), [("offset", "i1", (self._width,))])
+        for column, model in enumerate(models):
+            rows["offset"][:, column, :n_dims] = model["offsets"]
+        return Offsets(rows, np.array([model["step"] for model in models], np.float32))
+
+    def score(
+        self, frames: Floats, panels: Sequence[Offsets], totals: Sequence[Floats]
+    ) -> Alignment:
+        """Add each model's log-likelihood ratio for `frames` to `totals`."""
+        rows, nodes, shares, _ = alignment = self._tree.align(frames, self._beam)
+        visited, sums = _sum_per_node(
+            frames, rows, nodes, shares, self._tree.means, self._inverse_deviations, self._width
+        )
+        for panel, total in zip(panels, totals, strict=True):
+            _add_products(visited, sums, panel.rows, panel.steps, total)
+        return alignment
+
+
+@kernel
+def _sum_per_node(
+    frames: Floats,
+    rows: Ints,
+    nodes: Ints,
+    shares: Floats,
+    means: Floats,
+    inverse_deviations: Floats,
+    width: int,
+) -> tuple[Ints, Floats]:
+    """The distinct nodes of an alignment, and for each, sum_t share (x_t - mean) / deviation."""
+    places = np.full(len(means), -1, np.int32)
+    visited = np.empty(min(len(nodes), len(means)), np.int32)
+    sums = np.zeros((len(visited), width), np.float32)
+    n_visited = 0
+    for entry in range(len(nodes)):
+        k = nodes[entry]
+        if places[k] < 0:
+            places[k], visited[n_visited] = n_visited, k
+            n_visited += 1
+        total, frame, share = sums[places[k]], frames[rows[entry]], shares[entry]
+        for d in range(len(frame)):
+            total[d] += share * (frame[d] - means[k, d]) * inverse_deviations[k, d]
+    return visited[:n_visited], sums
+
+
+@kernel
+def _add_products(
+    visited: Ints, sums: Floats, rows: Records, steps: Floats, totals: Floats
+) -> None:
+    """totals[m] += step_m sum_k sums_k . offset_{k, m}."""
+    for place in range(len(visited)):
+        models, total = rows[visited[place]], sums[place]
+        for m in range(len(models)):
+            offset, product = models[m]["offset"], np.float32(0)
+            for d in range(len(offset)):
+                product += total[d] * np.float32(offset[d])
+            totals[m] += steps[m] * product
