@@ -1,0 +1,112 @@
+"""The background model: everything that `train` makes and the engine needs, in one file."""
+
+import hashlib
+import os
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from . import archive
+from .archive import Arrays, nest, under
+from .dsp.frontend import FrontEnd
+from .errors import ModelError
+from .scoring.adaptation import Eigenchannels
+from .scoring.calibration import Calibration
+from .scoring.scorer import Model
+from .scoring.tree import Tree
+from .settings import FrontEndSettings, ModelSettings
+
+DATA = Path(__file__).parent / "data"
+BUNDLED = DATA / "background.npz"
+
+
+class Header(msgspec.Struct, frozen=True):
+    """The part of a model file that is not arrays."""
+
+    frontend: FrontEndSettings
+    model: ModelSettings
+    calibration: Calibration | None = None
+    credits: str = ""
+
+
+@dataclass(frozen=True)
+class Background:
+    """A header and arrays, grouped by the part of the engine that they belong to."""
+
+    header: Header
+    arrays: Arrays
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] | None = None) -> Self:
+        """Read a file from `train`, or the bundled one."""
+        path = Path(path or BUNDLED)
+        background = cls(*archive.load(path, Header))
+        try:
+            background._check_shapes()
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            raise ModelError(f"{path} is not a whole background model: {error}") from error
+        return background
+
+    def save(self, path: Path) -> None:
+        """Write the file."""
+        archive.save(path, self.header, self.arrays, mode=0o644)
+
+    def adding(self, part: str, arrays: Arrays) -> Self:
+        """Return this model with one more part."""
+        return type(self)(self.header, self.arrays | nest(part, arrays))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that changes a score; calibrations and caches are keyed to it."""
+        digest = hashlib.sha256(msgspec.json.encode([self.header.frontend, self.header.model]))
+        for name, array in sorted(self.arrays.items()):
+            digest.update(name.encode())
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()[:24]
+
+    @cached_property
+    def frontend(self) -> FrontEnd:
+        """The front end that this model was trained with."""
+        return FrontEnd(self.header.frontend, **under("frontend", self.arrays))
+
+    @cached_property
+    def tree(self) -> Tree:
+        """The universal background T-BAGMM."""
+        return Tree(**under("tree", self.arrays))
+
+    @cached_property
+    def eigenchannels(self) -> Eigenchannels | None:
+        """How doors move a model, if that was trained."""
+        arrays = under("eigenchannels", self.arrays)
+        as_floats = {name: array.astype(np.float32) for name, array in arrays.items()}
+        return Eigenchannels(**as_floats) if arrays else None
+
+    @property
+    def cohort(self) -> list[Model]:
+        """The impostor models that T-norm compares with."""
+        stacked = under("cohort", self.arrays)
+        return [dict(zip(stacked, row, strict=True)) for row in zip(*stacked.values(), strict=True)]
+
+    def _check_shapes(self) -> None:
+        """Kernels do not check bounds, so a file must not be able to send them astray."""
+        settings, tree = self.header.frontend, self.tree
+        n_nodes, n_dims = len(tree.left), settings.coefficients * (settings.deltas + 1)
+        sizes = [settings.bands, settings.coefficients, settings.coefficients, n_dims]
+        vectors = [getattr(self.frontend, field.name) for field in fields(FrontEnd)[1:]]
+        parents = np.flatnonzero(tree.left)
+        sound = (
+            [vector.shape for vector in vectors] == [(size,) for size in sizes]
+            and tree.means.shape == tree.variances.shape == (n_nodes, n_dims)
+            and tree.weights.shape == (n_nodes,)
+            and min(tree.variances.min(), tree.weights.min()) > 0
+            and np.array_equal(np.sort(tree.left[parents]), np.arange(1, n_nodes, 2))
+            and n_nodes % 2 == 1
+            and (tree.left[parents] > parents).all()
+            and len(self.cohort) >= 2
+        )
+        if not sound:
+            raise ValueError("its parts do not fit together")

@@ -1,0 +1,134 @@
+"""A background model made ready to score: it turns recordings into profiles and lines them up."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .archive import under
+from .arrays import Floats
+from .background import Background
+from .dsp.frontend import Frames
+from .errors import SettingsError
+from .scoring.adaptation import Adaptation
+from .scoring.comparison import Comparison, Lineup, Profile, Shared, setting_of
+from .scoring.scorer import Model, Scorer
+from .scoring.shared import SharedSearch
+from .scoring.voiceprint import Network, VoiceprintStream
+from .settings import ScoringSettings
+
+_STRETCH_FRAMES = 200
+_STEADINESS_RANGE = (0.33, 0.7)
+
+
+class Engine:
+    """Everything that all attempts share. It is not changed by any of them."""
+
+    def __init__(self, background: Background, scoring: ScoringSettings) -> None:
+        cohort = background.cohort
+        if (scoring.cohort_size or 0) > len(cohort):
+            raise SettingsError(f"`cohort_size` cannot exceed the model's {len(cohort)} impostors")
+        self.background, self.frontend = background, background.frontend
+        self.scorer = make_scorer(background, scoring)
+        cohort, tree = cohort[: scoring.cohort_size], background.tree
+        leaf_weights = tree.weights * (tree.left == 0)
+        self._shared = Shared(self.scorer, self.scorer.panel(cohort), len(cohort), leaf_weights)
+        arrays = under("voiceprint", background.arrays)
+        self._network = Network.from_arrays(arrays) if arrays else None
+
+    def profile(self, recordings: Sequence[Sequence[Frames]]) -> Profile:
+        """Sum up whoever speaks in `recordings`, each of which comes in pieces."""
+        pieces, stream = [piece for own in recordings for piece in own], self.voiceprint_stream()
+        for piece in pieces:
+            stream.push(piece.bands)
+        model = self.scorer.adapt(np.concatenate([piece.features for piece in pieces]))
+        counts = np.zeros_like(self._shared.leaf_weights)
+        for piece in pieces:
+            found = self.background.tree.align(piece.features, self.background.header.model.beam)
+            np.add.at(counts, found.nodes, found.shares)
+        setting = setting_of(counts, self._shared.leaf_weights)
+        return Profile(
+            model, self._impostors(model), stream.current(), self._steadiness(recordings), setting
+        )
+
+    def lineup(self, profiles: Sequence[Profile], site: Profile | None = None) -> Lineup:
+        """Lay out those who may be speaking, and the other voices known at the door."""
+        models, *fields = zip(*profiles, strict=True)
+        panel = self.scorer.panel([*models, site.model] if site else models)
+        impostors, voiceprints, steadiness, settings, embeddings = map(np.stack, fields)
+        return Lineup(panel, impostors, voiceprints, steadiness, settings, embeddings, bool(site))
+
+    def compare(self, lineup: Lineup) -> Comparison:
+        """Start scoring a new stream against `lineup`."""
+        return Comparison(self._shared, self.voiceprint_stream(), lineup)
+
+    def voiceprint_stream(self) -> VoiceprintStream:
+        """A running voiceprint; always empty if the model has no network."""
+        return VoiceprintStream(self._network)
+
+    def voiceprints(self, pieces: Sequence[Frames]) -> Floats:
+        """One print for every two seconds of a recording's speech; none without a network."""
+        bands, prints = np.concatenate([piece.bands for piece in pieces]), []
+        for end in range(_STRETCH_FRAMES, len(bands) + 1, _STRETCH_FRAMES) if self._network else ():
+            stream = self.voiceprint_stream()
+            stream.push(bands[end - _STRETCH_FRAMES : end])
+            prints.append(stream.current())
+        return np.array(prints)
+
+    def _impostors(self, model: Model) -> Floats:
+        if not (usual := under("affinity", self.background.arrays)):
+            return np.array([0.0, 1.0])
+        found = affinities(self.background, model, self.background.cohort)
+        scores = (found - usual["mean"]) / usual["deviation"]
+        return np.array([scores.mean(), scores.std()])
+
+    def _steadiness(self, recordings: Sequence[Sequence[Frames]]) -> Floats:
+        """Measured within each recording. A low value lowers the bar, so it is held to a range."""
+        total, n_pairs = 0.0, 0
+        for prints in map(self.voiceprints, recordings):
+            total += (prints.sum(0) ** 2).sum() - len(prints)
+            n_pairs += len(prints) * (len(prints) - 1)
+        return np.array(np.clip(total / n_pairs if n_pairs else 1, *_STEADINESS_RANGE))
+
+
+def affinities(background: Background, model: Model, others: Sequence[Model]) -> Floats:
+    """The cosines between supervectors: what one speaker's speech would score on another's model.
+
+    Only eigenchannels give supervectors the common length that this relies on.
+    """
+    assert background.eigenchannels
+    tree = background.tree
+    weighted = (model["offsets"] * (tree.weights * (tree.left == 0))[:, None]).ravel()
+    products = [
+        np.einsum("n,n", weighted, other["offsets"].ravel()) * other["step"] for other in others
+    ]
+    cosines: Floats = np.array(products) * model["step"] / background.eigenchannels.length**2
+    return cosines
+
+
+def make_scorer(background: Background, scoring: ScoringSettings) -> Scorer[Any]:
+    """The scorer for a model's kind of speakers. Only the default's code is imported up front."""
+    tree, settings = background.tree, background.header.model
+    adaptation = Adaptation(tree, settings, background.eigenchannels)
+    if settings.is_kernel_machine:
+        from .scoring.expansion import KERNELS, Expansions
+        from .training.machines import Machines
+
+        machines = Machines(settings, background.arrays["negatives/frames"])
+        return Expansions(KERNELS[settings.kernel], machines.adapt)
+    unfit = {"shared": ("map-variances", "gmm"), "top": ("gmm",)}
+    if settings.speaker in unfit.get(scoring.search, ()):
+        raise SettingsError(
+            f'`search = "{scoring.search}"` cannot score "{settings.speaker}" speakers; '
+            'use "own" or "exact"'
+        )
+    if scoring.search == "shared":
+        return SharedSearch(adaptation, scoring.beam)
+
+    from .scoring.mixtures import Exact, Modeller, OwnSearch, TopC
+    from .training.fresh import FreshMixtures
+
+    modeller: Modeller = FreshMixtures(settings) if settings.speaker == "gmm" else adaptation
+    if scoring.search == "own":
+        return OwnSearch(tree, modeller, scoring.beam)
+    return TopC(tree, modeller, scoring.top) if scoring.search == "top" else Exact(tree, modeller)

@@ -1,0 +1,1 @@
+"""A corpus to a calibrated background model. Start at `pipeline`."""

@@ -1,0 +1,134 @@
+"""`streamver train`, stage by stage. The same corpus, settings and seed give the same model."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from ..archive import Arrays
+from ..arrays import Floats
+from ..background import Background, Header
+from ..dsp.frontend import FrontEnd
+from ..engine import affinities, make_scorer
+from ..errors import AudioError
+from ..parallel import Workers, progress
+from ..scoring.adaptation import Adaptation
+from ..settings import FrontEndSettings, ModelSettings, ScoringSettings, Settings
+from . import material
+from .calibrating import calibrate
+from .corpus import Simulation, Talker
+from .eigenchannels import fit_eigenchannels
+from .growing import grow
+from .network import train_network
+from .rehearsal import hold_out
+
+_MAX_TREE_FRAMES = 2_000_000  # more make no better tree (thesis 7.10)
+_MAX_SAMPLES = 300
+_MIN_TAKE_FRAMES = 100
+_NEGATIVES = 4_000
+
+
+def train(
+    talkers: Sequence[Talker],
+    settings: Settings,
+    simulation: Simulation,
+    workers: Workers,
+    credit: str = "",
+) -> Background:
+    """Build a background model, and calibrate it on talkers that the rest has not heard."""
+    frontend, model = settings.frontend or FrontEndSettings(), settings.model or ModelSettings()
+    header = Header(frontend, model, credits=credit)
+    talkers, held_out = hold_out(talkers) if header.model.calibration_doors else (talkers, [])
+    background = train_uncalibrated(talkers, header, simulation, workers)
+    if not held_out:
+        return background
+    calibration = calibrate(background, settings.scoring, held_out, simulation, workers)
+    return Background(Header(frontend, model, calibration, credit), background.arrays)
+
+
+def train_uncalibrated(
+    talkers: Sequence[Talker], header: Header, simulation: Simulation, workers: Workers
+) -> Background:
+    """Build all that scores; nothing that decides."""
+    if len(talkers) < 3:
+        raise AudioError(f"training needs 3 or more speakers' folders, but found {len(talkers)}")
+    model = header.model
+    some = talkers[:: -(-len(talkers) // _MAX_SAMPLES)]
+    samples = list(workers.map(partial(material.sample, simulation), some, "front end"))
+    frontend = FrontEnd.fit(header.frontend, samples)
+    vectors = {name: array for name, array in vars(frontend).items() if name != "settings"}
+    background = Background(header, {}).adding("frontend", vectors)
+
+    heard = workers.map(partial(material.takes, simulation, frontend), talkers, "features")
+    background = with_mixtures(background, list(heard), simulation.seed)
+    if model.voiceprint_steps:
+        network = _voiceprint(talkers, frontend, model, simulation, workers)
+        background = background.adding("voiceprint", network)
+    return background
+
+
+def with_mixtures(background: Background, takes: list[list[Floats]], seed: int) -> Background:
+    """Add the tree, the eigenchannels and the cohort, given each talker's takes."""
+    model, rng = background.header.model, np.random.default_rng([seed, 4])
+    takes = [usable for own in takes if (usable := [t for t in own if len(t) >= _MIN_TAKE_FRAMES])]
+    if len(takes) < 3:
+        raise AudioError("fewer than 3 of the corpus' speakers have a second of speech")
+    background = _with_tree(background, takes, rng)
+    if model.eigenchannels and model.speaker in ("map", "smap"):
+        eigenchannels = fit_eigenchannels(Adaptation(background.tree, model), takes)
+        background = background.adding("eigenchannels", eigenchannels)
+    background = background.adding(
+        "cohort", _cohort(background, takes, np.random.default_rng([seed, 5]))
+    )
+    return background.adding("affinity", _usual_affinity(background))
+
+
+def _with_tree(
+    background: Background, takes: list[list[Floats]], rng: np.random.Generator
+) -> Background:
+    model = background.header.model
+    stride = -(-sum(len(take) for own in takes for take in own) // _MAX_TREE_FRAMES)
+    frames = np.concatenate([take[::stride] for own in takes for take in own], dtype=np.float32)
+    tree = grow(frames, model.leaves, model.beam, model.iterations)
+    parts = ("left", "weights", "means", "variances")
+    background = background.adding("tree", {name: getattr(tree, name) for name in parts})
+    if model.is_kernel_machine:
+        negatives = rng.choice(frames, min(_NEGATIVES, len(frames)), replace=False)
+        background = background.adding("negatives", {"frames": negatives})
+    return background
+
+
+def _cohort(background: Background, takes: list[list[Floats]], rng: np.random.Generator) -> Arrays:
+    """One take each of those who say most, shuffled so that any first few are a fair sample."""
+    longest = sorted((own[0] for own in takes), key=len, reverse=True)
+    chosen = longest[: background.header.model.cohort]
+    scorer = make_scorer(background, ScoringSettings(search="exact"))
+    models = [
+        scorer.adapt(chosen[n].astype(np.float32))
+        for n in progress(rng.permutation(len(chosen)), "cohort")
+    ]
+    return {name: np.stack([model[name] for model in models]) for name in models[0]}
+
+
+def _usual_affinity(background: Background) -> Arrays:
+    """How each impostor scores on the others' models, so that Z-norm can T-normalise its score."""
+    if not background.eigenchannels:
+        return {}
+    cohort = background.cohort
+    table = np.array([affinities(background, model, cohort) for model in cohort])
+    np.fill_diagonal(table, np.nan)
+    return {"mean": np.nanmean(table, 1), "deviation": np.nanstd(table, 1) + 1e-6}
+
+
+def _voiceprint(
+    talkers: Sequence[Talker],
+    frontend: FrontEnd,
+    model: ModelSettings,
+    simulation: Simulation,
+    workers: Workers,
+) -> Arrays:
+    heard = workers.map(partial(material.crops, simulation, frontend), talkers, "doors")
+    voices = [crops for by_speed in heard for crops in by_speed if crops]
+    speakers = np.repeat(np.arange(len(voices)), [len(crops) for crops in voices])
+    crops = [crop for own in voices for crop in own]
+    return train_network(crops, speakers, model.voiceprint_steps, simulation.rng(6))

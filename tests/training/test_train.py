@@ -1,0 +1,98 @@
+"""`streamver train`, end to end, on real speech and at a small size."""
+
+import shutil
+
+import numpy as np
+import pytest
+from distributed import LocalCluster
+
+from streamver import ModelError, SettingsError, Verifier
+from streamver.audio import audio_files, read_file
+from streamver.background import Background
+from streamver.training.doors import DoorFactory
+
+from ..voices import OWNER, RATE, ROOT, cli, decide, voice
+
+SMALL = """[model]
+leaves = 16
+cohort = 10
+eigenchannels = 3
+voiceprint_steps = {}
+calibration_doors = {}
+"""
+
+
+def train(corpus, folder, settings, *options, name="model"):
+    (config := folder / f"{name}.toml").write_text(settings)
+    done = cli("train", corpus, "--config", config, "--out", folder / f"{name}.npz", *options)
+    assert done.returncode == 0, done.stderr
+    return config, folder / f"{name}.npz"
+
+
+def test_the_same_seed_gives_the_same_model_here_and_on_a_cluster(small_corpus, tmp_path):
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    settings = SMALL.format(0, 0)
+    with LocalCluster(n_workers=2, **options) as cluster:
+        _, remote = train(
+            small_corpus, tmp_path, settings, "--cluster", cluster.scheduler_address, name="far"
+        )
+    _, local = train(small_corpus, tmp_path, settings)
+    assert Background.load(local).fingerprint == Background.load(remote).fingerprint
+    verifier = Verifier(tmp_path / "store", background=local)
+    verifier.enrol("ana", voice(OWNER), RATE)
+    with pytest.raises(ModelError, match="did not calibrate"):
+        verifier.attempt("ana", RATE)
+
+
+def test_a_trained_model_decides_at_the_rates_that_its_data_supports(corpus, few_trials, tmp_path):
+    speakers = sorted(
+        (corpus / "background").iterdir(),
+        key=lambda folder: sum(f.stat().st_size for f in folder.iterdir()),
+    )
+    for speaker in speakers[-165:-115] + speakers[-100:-85]:
+        shutil.copytree(speaker, tmp_path / "corpus" / speaker.name, copy_function=shutil.copyfile)
+    extras = "--rooms", corpus / "rooms", "--noise", corpus / "noise"
+    config, model = train(tmp_path / "corpus", tmp_path, SMALL.format(30, 40), *extras)
+    config.write_text("[decision]\nfalse_accept_rate = 0.05")
+    verifier = Verifier(tmp_path / "store", config=config, background=model)
+    first, second = map(read_file, audio_files(few_trials / "enrol")[::-1][::30])
+    verifier.enrol("ana", first, RATE)
+    assert [decide(verifier, "ana", clip).decision for clip in (first, second)] == [
+        "accept",
+        "reject",
+    ]
+    config.write_text("[decision]\nfalse_accept_rate = 0.001")
+    with pytest.raises(SettingsError, match="cannot support"):
+        Verifier(tmp_path / "store", config=config, background=model).attempt("ana", RATE)
+
+
+@pytest.mark.parametrize(
+    ("paper", "changes"),
+    [
+        ("thesis", {"2048": "64"}),
+        ("isip", {'"mfcc" ': '"plp" '}),
+        ("isip", {'speaker = "gmm"': 'speaker = "ivm"', "cohort = 20": "cohort = 4"}),
+    ],
+)
+def test_the_papers_systems_train_and_evaluate_but_do_not_decide(
+    small_corpus, few_trials, tmp_path, paper, changes
+):
+    settings = (ROOT / "configs" / f"{paper}.toml").read_text()
+    for old, new in changes.items():
+        settings = settings.replace(old, new)
+    config, model = train(small_corpus, tmp_path, settings)
+    done = cli("evaluate", few_trials, "--config", config, "--background", model)
+    assert "no decisions" in done.stderr
+    assert float(done.stdout.partition("%")[0].split()[-1]) < 35
+    config.write_text(f'background = "{model}"\n{settings}\n[doors.front]')
+    refused = cli("--config", config, name="streamverd")
+    assert (refused.returncode, "cannot decide" in refused.stderr) == (2, True)
+
+
+def test_simulated_doors_differ_widely_and_stay_in_range():
+    rng, factory = np.random.default_rng(0), DoorFactory(RATE)
+    doors = [factory.draw(rng) for _ in range(30)]
+    heard = np.array([door.record(voice(OWNER)[:RATE] / np.float32(32768), rng) for door in doors])
+    assert np.abs(heard).max() <= 1
+    assert np.ptp(20 * np.log10(heard.std(1))) > 15
+    assert np.ptp([20 * np.log10(door.noise.std()) for door in doors]) > 20
