@@ -1,0 +1,89 @@
+"""One attempt: audio in, updates out, and in the end one decision."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+from numpy.typing import ArrayLike
+
+from .arrays import Floats, Pcm
+from .dsp.pcm import as_pcm
+from .hearing import Hearing
+from .messages import Update
+from .scoring.decision import Look, Opinion, SequentialTest
+
+Answer = Floats  # the second stage's cosine to each candidate
+Question = Callable[[], Answer]  # slow, and safe to run in any thread
+
+
+class Attempt:
+    """Made by `Verifier.attempt`. Call `feed` until there is a decision, or else `finish`.
+
+    A caller that must not block uses `push` and `updates` instead, and when they leave a
+    `question`, runs it elsewhere and brings back the `answer`. The results are the same.
+    """
+
+    def __init__(
+        self,
+        hearing: Hearing,
+        test: SequentialTest,
+        stamps: Mapping[str, object],
+        claimed: str | None,
+        consult: Callable[[Pcm], Answer] | None = None,
+    ) -> None:
+        self._hearing, self._test, self._consult = hearing, test, consult
+        self.stamps = stamps  # the candidates in order, and which enrolment of each is scored
+        self._claimed = claimed
+        self._referred: Look | None = None
+        self._opinion: Opinion | None = None
+        self.reject_below, self.accept_above = test.bounds
+        self.question: Question | None = None
+        self.latest = Update(claimed)
+
+    def feed(self, samples: ArrayLike) -> Update:
+        """Hear any number of samples, int16 or float in [-1, 1]. A decision, once made, stays."""
+        self.push(samples)
+        return self._catch_up()
+
+    def finish(self) -> Update:
+        """The audio has ended. The update that this returns has a decision."""
+        self.push((), last=True)
+        return self._catch_up()
+
+    @property
+    def has_scored(self) -> bool:
+        """Whether any speech has been scored."""
+        return self._hearing.has_scored
+
+    def push(self, samples: ArrayLike, last: bool = False) -> None:
+        """Take in samples without scoring them yet."""
+        self._hearing.push(as_pcm(samples), last)
+
+    def updates(self) -> Iterator[Update]:
+        """Score what has been pushed; yield an update per score interval, and the decision."""
+        while not (self.latest.decision or self.question):
+            look = self._referred or self._hearing.look()
+            if not look:
+                return
+            if self._consult and not self._referred and self._test.refers(look):
+                self._referred, self.question = look, partial(self._consult, self._hearing.speech())
+                return
+            best, score, evidence, verdict, reason = self._test.judge(look, self._opinion)
+            self._referred = self._opinion = None
+            speaker = list(self.stamps)[best] if verdict == "accept" else self._claimed
+            times = look.speech_seconds, look.seconds
+            self.latest = Update(speaker, score, evidence, *times, verdict, reason)
+            if verdict or self._hearing.score_due:
+                yield self.latest
+
+    def answer(self, cosines: Answer) -> None:
+        """Bring back what `question` returned."""
+        if self._referred:
+            self._opinion, self.question = Opinion(cosines, self._referred.speech_seconds), None
+
+    def _catch_up(self) -> Update:
+        while True:
+            for _ in self.updates():
+                pass
+            if not self.question:
+                return self.latest
+            self.answer(self.question())
