@@ -1,0 +1,186 @@
+"""Commands about people: enrol, speakers, verify, identify and calibrate."""
+
+import sys
+import uuid
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from ..errors import StreamverError
+from ..messages import Decision, Update
+from ..store import Store, clean_name
+from .common import Add, settings_of
+
+if TYPE_CHECKING:
+    from ..arrays import Pcm
+    from ..verifier import Verifier
+
+_EXIT_STATUS = {"accept": 0, "reject": 1, "undecided": 3}
+_EXPLANATIONS = {
+    "match": "the voice matches",
+    "mismatch": "the voice does not match",
+    "not_proven": "the audio ended without enough evidence",
+    "too_little_speech": "there was too little speech",
+}
+_MAX_RECORDING_SECONDS = 90
+_MAX_TRIED_SPEAKERS = 20
+
+
+def add_commands(add: Add) -> None:
+    """Describe the commands to the parser."""
+    parser = add("enrol", enrol, "store a person's voice; 30 s of talk is best", ["enroll"])
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("words", nargs="*", metavar="FILE")
+    parser.add_argument("--mic", action="store_true", help="record from the default microphone")
+    parser.add_argument("--door", help="record through a door's own audio")
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument("--add", action="store_true", help="add to this name's recordings")
+    existing.add_argument("--replace", action="store_true", help="discard its recordings")
+
+    parser = add("speakers", speakers, "list who is enrolled, or remove someone")
+    parser.add_argument("words", nargs="*", metavar="remove NAME")
+
+    verifier = add("verify", verify, "check a claim; exits 0 accept, 1 reject, 3 undecided")
+    verifier.add_argument("name", metavar="NAME")
+    identifier = add("identify", verify, "say which enrolled person is speaking, if any")
+    identifier.set_defaults(name=None)
+    for parser in (verifier, identifier):
+        parser.add_argument("words", nargs="*", metavar="FILE")
+        parser.add_argument("--mic", action="store_true", help="listen to the default microphone")
+        parser.add_argument("--door", help="apply this door's speakers, rate and calibration")
+        parser.add_argument("--json", action="store_true", help="print the decision message")
+
+    parser = add("calibrate", calibrate, "tune a door with 3 or more other voices recorded there")
+    parser.add_argument("words", nargs="*", metavar="FILE", help="one for each voice")
+    parser.add_argument("--door", help="needed if the settings have several")
+    parser.add_argument("--forget", action="store_true", help="return to the default calibration")
+
+
+def enrol(args: Namespace) -> None:
+    """Enrol from files or a live source."""
+    from ..audio import read_file
+    from ..enrolment import ENOUGH_SPEECH_SECONDS
+    from ..parallel import progress
+
+    if [bool(args.words), args.mic, bool(args.door)].count(True) != 1:
+        raise StreamverError("give audio files, or --mic, or --door DOOR")
+    verifier = _verifier(args)
+    verifier.check_enrolment(args.name, add=args.add, replace=args.replace)
+    audio = [read_file(file) for file in progress(args.words, "reading")]
+    audio = audio or [_record(args, verifier)]
+    record = verifier.enrol_recordings(args.name, audio, add=args.add, replace=args.replace)
+    print(f"Enrolled {record.name} with {record.speech_seconds:.1f} s of speech.")
+    if record.speech_seconds < ENOUGH_SPEECH_SECONDS:
+        print(f"{ENOUGH_SPEECH_SECONDS:.0f} s or more works better: record more, and use --add.")
+
+
+def speakers(args: Namespace) -> None:
+    """List or remove speakers."""
+    store = Store(settings_of(args).store)
+    match args.words:
+        case ["remove", name]:
+            store.remove(clean_name(name))
+            print(f"Removed {name}.")
+        case []:
+            for record in (records := store.records()):
+                plural = "s" * (record.recordings > 1)
+                speech = f"{record.speech_seconds:.0f} s of speech"
+                print(f"{record.name}\t{speech} in {record.recordings} recording{plural}")
+            if not records:
+                print(f"Nobody is enrolled in {store.root}.", file=sys.stderr)
+        case _:
+            raise StreamverError("use `speakers`, or `speakers remove NAME`")
+
+
+def verify(args: Namespace) -> int:
+    """Verify a claim or, with no name, identify."""
+    from ..audio import RATE, read_start
+
+    if len(args.words) + args.mic != 1:
+        raise StreamverError("give one audio file, or --mic")
+    verifier, seconds = _verifier(args), settings_of(args).decision.max_seconds
+    pcm, rate = (None, RATE) if args.mic else read_start(args.words[0], seconds + 1)
+    attempt = verifier.attempt(args.name, rate, args.door)
+    with args.live(verifier.settings, None) if pcm is None else nullcontext([pcm]) as blocks:
+        for block in blocks:
+            if attempt.feed(block).decision:
+                break
+    update = attempt.finish()
+    message = Decision.of(update, uuid.uuid4().hex, args.door)
+    print(msgspec.json.encode(message).decode() if args.json else _describe(update))
+    return _EXIT_STATUS[message.decision]
+
+
+def calibrate(args: Namespace) -> None:
+    """Store a door's other voices, and say what to expect."""
+    from ..audio import RATE, read_file
+    from ..evaluation.site import expect
+
+    verifier = _verifier(args)
+    if len(verifier.settings.doors) > 1 and not args.door:
+        raise StreamverError(f"say which door with --door: {', '.join(verifier.settings.doors)}")
+    if args.forget:
+        verifier.forget_calibration(args.door)
+        print("The default calibration applies again.")
+        return
+    voices = [read_file(file) for file in args.words]
+    record = verifier.calibrate(voices, RATE, args.door)
+    print(f"Calibrated with {len(voices)} voices and {record.speech_seconds:.0f} s of speech.")
+    enrolled = [member.profile for member in verifier.roster.everyone().values()]
+    seen = expect(verifier.judge, voices, enrolled[:_MAX_TRIED_SPEAKERS])
+    own_rate = args.door and verifier.settings.door(args.door).false_accept_rate
+    rate = own_rate or verifier.settings.decision.false_accept_rate
+    tails = [verifier.judge.tail(has_site) for has_site in (True, False)]
+    now, before = (tail.owners_accepted(rate) for tail in tails)
+    print(f"Expect false accepts in at most {100 * rate:g}% of strangers' attempts.")
+    print(f"At simulated doors, {now:.0%} of owners are then accepted ({before:.0%} uncalibrated).")
+    if seen.strangers:
+        print(f"As strangers, they got in {seen.strangers_accepted} of {seen.strangers} times.")
+    if seen.owners:
+        print(
+            f"As owners, {seen.owners_accepted} of {seen.owners} did; on another day, expect fewer."
+        )
+
+
+def _verifier(args: Namespace) -> "Verifier":
+    from ..verifier import Verifier
+
+    return Verifier(settings=settings_of(args))
+
+
+def _record(args: Namespace, verifier: "Verifier") -> "Pcm":
+    """Record until there is enough speech; the bar counts nothing else."""
+    from tqdm import tqdm
+
+    from ..audio import RATE, gather
+    from ..enrolment import ENOUGH_SPEECH_SECONDS, SpeechMeter
+
+    def until_enough(blocks: Iterator["Pcm"]) -> Iterator["Pcm"]:
+        meter, n_samples = SpeechMeter(verifier.judge.engine.frontend.settings), 0
+        form = "speech {bar:30} {n:.1f} of {total:.0f} s"
+        with tqdm(total=ENOUGH_SPEECH_SECONDS + 2, bar_format=form, disable=None) as bar:
+            for block in blocks:
+                yield block
+                meter.push(block)
+                bar.update(min(meter.seconds, ENOUGH_SPEECH_SECONDS + 2) - bar.n)
+                n_samples += len(block)
+                if (
+                    meter.seconds >= ENOUGH_SPEECH_SECONDS + 2
+                    or n_samples > _MAX_RECORDING_SECONDS * RATE
+                ):
+                    return
+
+    with args.live(verifier.settings, args.door) as blocks:
+        return gather(until_enough(blocks))
+
+
+def _describe(update: Update) -> str:
+    who = f" {update.speaker}" if update.speaker else ""
+    text = f"{update.decision}{who}: {_EXPLANATIONS[str(update.reason)]}"
+    figures = f"{update.speech_seconds:.1f} s of speech"
+    if update.score is not None:
+        figures = f"score {update.score:.1f}, evidence {update.evidence:.1f}, {figures}"
+    return f"{text} ({figures})"

@@ -1,0 +1,1 @@
+"""Measuring a system: `trials` in, `run`, a `table` of results, `metrics`, and a `report`."""
