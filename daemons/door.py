@@ -1,0 +1,292 @@
+"""One door's rules: claims, deadlines, lockout and replay.
+
+This is a synchronous state machine that is handed the time. Every attempt leaves it through
+`_close`, once, and an accept must first get past `_objection`.
+"""
+
+import logging
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from ..arrays import Pcm
+from ..attempt import Answer, Attempt, Question
+from ..audio import convert
+from ..errors import StreamverError, UnknownSpeakerError
+from ..messages import AttemptId, Reason, Score, Update, Verdict
+from ..store import key_of
+from ..verifier import Verifier
+from .intake import Intake, Recent
+from .listening import Listener
+from .lockout import Lockout
+from .packets import BadPacketError, Claim, Packet, read_claim
+from .replay import ReplayGuard
+
+GRACE_SECONDS = 2.0
+_REMEMBERED_IDS = 1_024
+
+log = logging.getLogger(__name__)
+
+
+class Outlet(Protocol):
+    """Where a door's results go."""
+
+    def score(self, door: str, score: Score) -> None:
+        """Publish how an attempt is going."""
+
+    def decide(self, door: str, attempt: AttemptId, update: Update) -> None:
+        """Publish how it ended."""
+
+    def ask(self, question: Question, reply: Callable[[Answer | None, float], None]) -> None:
+        """Run `question` elsewhere; `reply` takes the answer, None on failure, and the time."""
+
+
+@dataclass
+class Memory:
+    """What a door keeps through reconnections and reloads."""
+
+    ids: Recent = field(default_factory=lambda: Recent(_REMEMBERED_IDS))
+    lockout: Lockout = field(default_factory=Lockout)
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class _Visit:
+    """An attempt under way. Its engine starts with the first packet, which brings the rate."""
+
+    id: AttemptId
+    name: str | None
+    deadline: float
+    overheard: bool  # started by speech rather than by a claim
+    update: Update
+    engine: Attempt | None = None
+    rate: int = 0
+    audio: bytearray = field(default_factory=bytearray)
+    asking: bool = False
+
+    def takes(self, packet: Packet) -> bool:
+        return packet.attempt in (None, self.id) and self.rate in (0, packet.rate)
+
+    def recording(self) -> Pcm:
+        return convert(np.frombuffer(bytes(self.audio), "<i2"), self.rate)
+
+
+class Door:
+    """Turns claims and audio into exactly one decision per attempt."""
+
+    def __init__(
+        self, name: str, verifier: Verifier, guard: ReplayGuard, outlet: Outlet, memory: Memory
+    ) -> None:
+        self.name, self.settings = name, verifier.settings.door(name)
+        self.counts, self.intake = memory.counts, Intake(memory.counts)
+        self._verifier, self._guard, self._outlet, self._memory = verifier, guard, outlet, memory
+        self._max_seconds = verifier.settings.decision.max_seconds
+        listens = self.settings.mode == "listen"
+        self._listener = Listener(verifier.judge.engine.frontend.settings) if listens else None
+        self._visit: _Visit | None = None
+        self._accepted: _Visit | None = None  # whose speech may still be running on
+        self.barred: Reason | None = None
+
+    def claim(self, payload: bytes, now: float) -> None:
+        """Handle a message on the claim topic."""
+        try:
+            claim, sound = read_claim(payload), True
+        except BadPacketError as error:
+            claim, sound = Claim(attempt=error.attempt), False
+        if claim.attempt in self._memory.ids:
+            self.counts["repeated_claims"] += 1
+        elif not sound or (claim.speaker is None and self.settings.require_name):
+            self._refuse(claim, "undecided", "bad_claim")
+        elif visit := self._start(claim, now, overheard=False):
+            for packet in self.intake.release(visit.id, now):
+                self._hear(packet, now)
+
+    def audio(self, packet: Packet, now: float) -> None:
+        """Handle a packet from the door's source."""
+        visit = self._visit
+        if not self.intake.is_new(packet, now, may_restart=not (visit and visit.audio)):
+            return
+        if packet.attempt is not None and not (visit and visit.id == packet.attempt):
+            self.intake.hold(packet, now)
+            self._run_on(packet)
+        elif self._listener:
+            self._listen(self._listener, packet, now)
+        else:
+            self._hear(packet, now)
+
+    def tick(self, now: float) -> None:
+        """Let time pass."""
+        if self._accepted and now > self._accepted.deadline:
+            self._end_run_on()
+        if visit := self._visit:
+            if now > visit.deadline:
+                self.abandon("timeout" if visit.audio else "no_audio", now)
+            elif visit.overheard and self._listener and self._listener.in_pause(now):
+                self._hear(Packet(None, visit.rate, b"", end=True), now)
+
+    def bar(self, reason: Reason | None, now: float) -> None:
+        """Serve nobody for `reason`, until called with None."""
+        self.barred = reason
+        if reason:
+            self.abandon(reason, now)
+
+    def abandon(self, reason: Reason, now: float) -> None:
+        """End the running attempt, if there is one, without a verdict on the voice."""
+        self._end_run_on()
+        if visit := self._visit:
+            self._close(visit, visit.update._replace(decision="undecided", reason=reason), now)
+
+    def _start(self, claim: Claim, now: float, overheard: bool) -> _Visit | None:
+        if not (refusal := self._refusal(claim.speaker, now)):
+            self.abandon("superseded", now)
+            refusal = self._refusal(claim.speaker, now)  # that may have been the fifth failure
+        if refusal:
+            self._refuse(claim, *refusal)
+            return None
+        deadline = now + self._max_seconds + GRACE_SECONDS
+        update = Update(claim.speaker)
+        self._visit = _Visit(self._id_for(claim), claim.speaker, deadline, overheard, update)
+        self.intake.begin_attempt()
+        return self._visit
+
+    def _refusal(self, name: str | None, now: float) -> tuple[Verdict, Reason] | None:
+        """Why no attempt under `name` can succeed just now."""
+        if self.barred:
+            return "undecided", self.barred
+        store = self._verifier.store
+        try:
+            if store.is_enrolling_at(self.name):
+                return "undecided", "enrolling"
+            if not (store.stamp(key_of(name)) if name else self._verifier.roster.everyone()):
+                return "reject", "unknown_speaker"
+        except StreamverError as error:
+            log.error("%s: %s", self.name, error)
+            return "undecided", "fault"
+        if name and not self.settings.admits(name):
+            return "reject", "not_allowed"
+        return ("reject", "locked_out") if self._memory.lockout.is_locked(name, now) else None
+
+    def _listen(self, listener: Listener, packet: Packet, now: float) -> None:
+        slices = listener.slices(packet, now)
+        self.counts["too_fast"] += not slices
+        for part in slices:
+            remark = listener.hear(part, now)
+            if remark and not self._visit and not self.barred:
+                self._start(Claim(), now, overheard=True)
+            else:
+                remark = [part]
+            for heard in remark:
+                self._hear(heard, now)
+            self.tick(now)
+
+    def _hear(self, packet: Packet, now: float) -> None:
+        if not (visit := self._visit):
+            self._run_on(packet)
+        elif not visit.takes(packet):
+            self.counts["malformed"] += 1
+        else:
+            with self._failing_closed(now):
+                if not visit.engine:
+                    visit.engine = self._verifier.attempt(visit.name, packet.rate, door=self.name)
+                    visit.rate = packet.rate
+                visit.engine.push(np.frombuffer(self._keep(visit, packet), "<i2"), packet.end)
+                self._advance(visit, visit.engine, now)
+
+    def _advance(self, visit: _Visit, engine: Attempt, now: float) -> None:
+        for update in engine.updates():
+            visit.update = update
+            if update.decision == "accept" and (objection := self._objection(visit, engine, now)):
+                verdict, reason = objection
+                update = update._replace(speaker=visit.name, decision=verdict, reason=reason)
+            bounds = engine.reject_below, engine.accept_above
+            self._outlet.score(self.name, Score(visit.id, *update[:4], *bounds))
+            if update.decision:
+                self._close(visit, update, now)
+        if engine.question and not visit.asking:
+            visit.asking = True
+            self._outlet.ask(engine.question, partial(self._answer, visit, engine))
+
+    def _answer(self, visit: _Visit, engine: Attempt, answer: Answer | None, now: float) -> None:
+        if visit is not self._visit:
+            return
+        if answer is None:
+            self.abandon("fault", now)
+            return
+        with self._failing_closed(now):
+            visit.asking = False
+            engine.answer(answer)
+            self._advance(visit, engine, now)
+
+    def _objection(
+        self, visit: _Visit, engine: Attempt, now: float
+    ) -> tuple[Verdict, Reason] | None:
+        """The last checks on an accept: the world may have changed since the claim."""
+        speaker = visit.update.speaker
+        if now > visit.deadline:
+            return "undecided", "timeout"
+        member = speaker and self._verifier.roster.get(key_of(speaker))
+        if not (speaker and member and member.stamp == engine.stamps[speaker]):
+            return "reject", "unknown_speaker"
+        if refusal := self._refusal(speaker, now):
+            return refusal
+        return ("reject", "replay") if self._guard.is_copy(speaker, visit.recording()) else None
+
+    def _close(self, visit: _Visit, update: Update, now: float) -> None:
+        self._visit = None
+        if update.decision == "accept" and update.speaker:
+            self._memory.lockout.succeed(visit.name)
+            self._guard.remember(update.speaker, visit.recording())
+            self._accepted = visit
+            visit.audio.clear()
+        elif visit.engine and visit.engine.has_scored:
+            self._memory.lockout.fail(visit.name, now)
+        if self._listener and not self._listener.in_pause(now):
+            self._listener.disarm()
+        self._publish(visit.id, update)
+
+    def _run_on(self, packet: Packet) -> None:
+        """What the owner says after an early accept would open the door just as well."""
+        if self._accepted and self._accepted.takes(packet):
+            self._keep(self._accepted, packet)
+
+    def _end_run_on(self) -> None:
+        visit, self._accepted = self._accepted, None
+        if visit and visit.update.speaker and visit.audio:
+            self._guard.remember(visit.update.speaker, visit.recording())
+
+    def _keep(self, visit: _Visit, packet: Packet) -> bytes:
+        """Add to a visit's audio, up to what an attempt can use."""
+        room = 2 * int((self._max_seconds + 0.1) * packet.rate) - len(visit.audio)
+        visit.audio += (pcm := packet.pcm[:room])
+        return pcm
+
+    def _refuse(self, claim: Claim, verdict: Verdict, reason: Reason) -> None:
+        self._publish(self._id_for(claim), Update(claim.speaker, decision=verdict, reason=reason))
+
+    def _publish(self, attempt: AttemptId, update: Update) -> None:
+        self.counts[str(update.decision)] += 1
+        self._outlet.decide(self.name, attempt, update)
+
+    def _id_for(self, claim: Claim) -> AttemptId:
+        attempt = uuid.uuid4().hex if claim.attempt is None else claim.attempt
+        self._memory.ids.add(attempt)
+        return attempt
+
+    @contextmanager
+    def _failing_closed(self, now: float) -> Iterator[None]:
+        try:
+            yield
+        except UnknownSpeakerError:  # removed between the claim and the audio
+            if visit := self._visit:
+                self._close(
+                    visit, Update(visit.name, decision="reject", reason="unknown_speaker"), now
+                )
+        except Exception as error:
+            log.error("%s: %s", self.name, error, exc_info=not isinstance(error, StreamverError))
+            self.abandon("fault", now)

@@ -1,0 +1,86 @@
+"""Everything that the daemon publishes on one connection."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+
+import aiomqtt
+import msgspec
+
+from ..attempt import Answer, Question
+from ..messages import AttemptId, Decision, Score, Update
+from ..settings import topic
+
+MAX_PENDING_SCORES = 2_000
+
+log = logging.getLogger(__name__)
+audit = logging.getLogger("streamver.audit")
+
+
+class Outbox:
+    """A door's `Outlet`. It publishes in order, without making the door wait."""
+
+    def __init__(self, client: aiomqtt.Client, executor: Executor) -> None:
+        self._client, self._executor = client, executor
+        self._loop = asyncio.get_running_loop()
+        self._pending: set[asyncio.Task[None]] = set()
+        self._retained: dict[str, bytes] = {}
+        self.questions: dict[Future[Answer], float] = {}  # and when each was asked
+        self.is_open = True
+
+    def score(self, door: str, score: Score) -> None:
+        """Publish how an attempt is going, unless the broker cannot keep up."""
+        if len(self._pending) < MAX_PENDING_SCORES:
+            self.publish(topic(door, "score"), msgspec.json.encode(score))
+
+    def decide(self, door: str, attempt: AttemptId, update: Update) -> None:
+        """Publish a decision and write its audit line."""
+        payload = msgspec.json.encode(Decision.of(update, attempt, door))
+        self.publish(topic(door, "decision"), payload, qos=1)
+        audit.info("%s %s", "decision" if self.is_open else "dropped", payload.decode())
+
+    def ask(self, question: Question, reply: Callable[[Answer | None, float], None]) -> None:
+        """Run a second opinion off the event loop."""
+
+        def answered(future: Future[Answer]) -> None:
+            del self.questions[future]
+            if not future.cancelled():
+                if error := future.exception():
+                    log.error("the second opinion failed: %s", error)
+                reply(None if error else future.result(), time.monotonic())
+
+        future = self._executor.submit(question)
+        self.questions[future] = time.monotonic()
+        future.add_done_callback(lambda done: self._loop.call_soon_threadsafe(answered, done))
+
+    def retain(self, name: str, payload: bytes, again: bool = False) -> None:
+        """Publish a retained message, if it has changed."""
+        if again or self._retained.get(name) != payload:
+            self._retained[name] = payload
+            self.publish(name, payload, qos=1, retain=True)
+
+    def publish(self, name: str, payload: bytes, qos: int = 0, retain: bool = False) -> None:
+        """Send a message, or lose it with the connection."""
+        if self.is_open:
+            task = self._loop.create_task(self._send(name, payload, qos, retain))
+            self._pending.add(task)
+            task.add_done_callback(self._pending.discard)
+
+    async def flush(self) -> None:
+        """Give what is pending a moment to leave."""
+        if self._pending:
+            await asyncio.wait(self._pending, timeout=1)
+
+    def close(self) -> None:
+        """Send nothing more, now or later."""
+        self.is_open = False
+        for task in self._pending:
+            task.cancel()
+
+    async def _send(self, name: str, payload: bytes, qos: int, retain: bool) -> None:
+        try:
+            await self._client.publish(name, payload, qos, retain)
+        except aiomqtt.MqttError as error:  # the heartbeat will end a connection that is broken
+            log.debug("%s was not delivered: %s", name, error)

@@ -1,0 +1,123 @@
+"""Recognising a copy of audio that enrolled someone or let them in.
+
+A recording's landmarks are its locally loudest samples. The gaps between them and the ratios of
+their heights survive cutting, scaling and resampling; nobody repeats them by speaking again, and
+no speech can be recovered from them. They do not survive a loudspeaker.
+"""
+
+import logging
+
+import numpy as np
+
+from ..arrays import Floats, Pcm
+from ..audio import RATE, read_file
+from ..errors import StoreError
+from ..files import replacing
+from ..kernel import kernel
+from ..store import Store, key_of
+
+MAX_REMEMBERED = 100_000  # landmarks per speaker: about a thousand visits
+
+_REACH = RATE // 50  # a landmark is the loudest sample within 20 ms on either side
+_RUN = 4  # this many matches in a row do not happen by chance
+_GAP_TOLERANCE = 1.5  # samples
+_HEIGHT_TOLERANCE = 0.08  # as a log ratio
+_MIN_CONTRAST = 0.5  # summed over a run; hum and tones repeat themselves, but have none
+_NOTHING = np.empty((0, 2), np.float32)
+
+log = logging.getLogger(__name__)
+
+
+class ReplayGuard:
+    """Each speaker's landmarks, for all of a daemon's doors. They outlive it in the store."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._enrolled: dict[str, tuple[object, Floats]] = {}
+        self._accepted: dict[str, Floats] = {}
+        self._unsaved: set[str] = set()
+
+    def is_copy(self, speaker: str, pcm: Pcm) -> bool:
+        """Whether any stretch of `pcm` has been heard from `speaker` before."""
+        key, heard = key_of(speaker), landmarks(pcm)
+        enrolled = self.load(key)
+        return _shares_run(heard, enrolled) or _shares_run(heard, self._accepted[key])
+
+    def remember(self, speaker: str, pcm: Pcm) -> None:
+        """Refuse `pcm` from now on."""
+        key = key_of(speaker)
+        known = self._accepted.get(key, _NOTHING)
+        self._accepted[key] = np.concatenate([known, landmarks(pcm)])[-MAX_REMEMBERED:]
+        self._unsaved.add(key)
+
+    def load(self, key: str) -> Floats:
+        """Bring a speaker up to date with the store; return their enrolment's landmarks."""
+        stamp = self._store.stamp(key)
+        if key not in self._enrolled or self._enrolled[key][0] != stamp:
+            with self._store.open(key) as (_, wavs):
+                enrolled = np.concatenate([landmarks(read_file(wav)) for wav in wavs])
+            path = self._store.heard_path(key)
+            saved = np.fromfile(path, np.float32).reshape(-1, 2) if path.exists() else _NOTHING
+            self._accepted.setdefault(key, saved)
+            self._enrolled[key] = stamp, enrolled
+        return self._enrolled[key][1]
+
+    @property
+    def has_unsaved(self) -> bool:
+        """Whether `save` has anything to do."""
+        return bool(self._unsaved)
+
+    def save(self) -> None:
+        """Write what is new. It waits for the disk, so call it off the event loop."""
+        while self._unsaved:
+            key = self._unsaved.pop()
+            try:
+                with self._store.locked():
+                    if self._store.stamp(key):  # not removed in the meantime
+                        with replacing(self._store.heard_path(key)) as file:
+                            file.write(self._accepted[key].tobytes())
+            except StoreError as error:
+                log.warning("a restart will forget accepted audio: %s", error)
+
+
+@kernel
+def landmarks(pcm: Pcm) -> Floats:
+    """(n_landmarks, 2): the gap since the previous landmark, and the log of the heights' ratio."""
+    found = np.empty((len(pcm) // _REACH + 1, 2), np.float32)
+    n_found, previous, previous_height, at = 0, -1, 1.0, _REACH
+    while at < len(pcm) - _REACH:
+        height, ahead = abs(float(pcm[at])), 1
+        while ahead <= _REACH and abs(float(pcm[at + ahead])) <= height:
+            ahead += 1
+        if ahead > _REACH and height > np.abs(pcm[at - _REACH : at].astype(np.int32)).max():
+            if previous >= 0:
+                found[n_found, 0] = at - previous
+                found[n_found, 1] = np.log(height / previous_height)
+                n_found += 1
+            previous, previous_height = at, height
+        at += ahead
+    return found[:n_found].copy()
+
+
+@kernel
+def _shares_run(heard: Floats, known: Floats) -> bool:
+    """Whether _RUN successive landmarks of `heard` stand, in order, somewhere in `known`."""
+    for start in range(len(heard) - _RUN + 1):
+        run = heard[start : start + _RUN]
+        if np.abs(run[:, 1]).sum() < _MIN_CONTRAST:
+            continue
+        for at in range(len(known) - _RUN + 1):
+            n = 0
+            while (
+                abs(run[n, 0] - known[at + n, 0]) < _GAP_TOLERANCE
+                and abs(run[n, 1] - known[at + n, 1]) < _HEIGHT_TOLERANCE
+            ):
+                n += 1
+                if n == _RUN:
+                    return True
+    return False
+
+
+def warm_up(speech: Pcm) -> None:
+    """Compile the kernels before a door needs them."""
+    _shares_run(landmarks(speech), _NOTHING)

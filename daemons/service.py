@@ -1,0 +1,158 @@
+"""The verifier daemon's life: warm up, serve, reload, stop."""
+
+import asyncio
+import logging
+import signal
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn, Self
+
+from ..audio import RATE, read_start
+from ..background import DATA
+from ..errors import SettingsError, StreamverError
+from ..judging import Judge
+from ..settings import load_settings
+from ..verifier import Verifier
+from . import replay
+from .broker import Broker
+from .door import Memory
+from .microphone import Microphones
+from .packets import Packet
+from .replay import ReplayGuard
+from .session import Session
+from .systemd import notify
+
+_CHORE_SECONDS = 0.25
+_STUCK_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that follows from a settings file, loaded and warm."""
+
+    verifier: Verifier
+    broker: Broker
+
+    @classmethod
+    def load(cls, config: Path) -> Self:
+        """Raise StreamverError for anything that would keep a door from working."""
+        settings = load_settings(config)
+        if not settings.doors:
+            raise SettingsError(f"{config} has no door; add one such as [doors.front]")
+        broker, verifier = Broker(settings.mqtt), Verifier(settings=settings)
+        for door in settings.doors.values():
+            door.admits("")  # refuses a list of `speakers` with an impossible name
+            verifier.judge.test(1, has_site=False, false_accept_rate=door.false_accept_rate)
+        verifier.store.stamps()
+        _warm_up(verifier.judge)
+        return cls(verifier, broker)
+
+
+class Service:
+    """Holds what outlives a connection and a reload: lockouts, claim ids and counts."""
+
+    def __init__(self, config: Path) -> None:
+        self._config = config
+        self.memories: defaultdict[str, Memory] = defaultdict(Memory)
+        self.session: Session | None = None
+        self._reload = asyncio.Event()
+        self._opinions = ThreadPoolExecutor(1, "second-opinion")
+
+    async def run(self) -> NoReturn:
+        """Serve until cancelled. SIGHUP reloads."""
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._reload.set)
+        setup = await asyncio.to_thread(Setup.load, self._config)
+        while True:
+            async with asyncio.TaskGroup() as tasks:
+                serving = tasks.create_task(self._serve(setup), name="serving")
+                setup = await self._next_setup()
+                serving.cancel()
+
+    async def _next_setup(self) -> Setup:
+        while True:
+            await self._reload.wait()
+            self._reload.clear()
+            try:
+                setup = await asyncio.to_thread(Setup.load, self._config)
+            except StreamverError as error:
+                log.error("the old settings stay in force: %s", error)
+            else:
+                log.info("reloaded %s", self._config)
+                return setup
+
+    async def _serve(self, setup: Setup) -> None:
+        verifier, settings = setup.verifier, setup.verifier.settings
+        guard, microphones = ReplayGuard(verifier.store), Microphones(settings, verifier.store)
+        await asyncio.to_thread(_follow_store, verifier, guard)
+
+        async def connect() -> None:
+            parts = verifier, setup.broker, guard, self.memories, microphones, self._opinions
+            self.session = Session(*parts)
+            await self.session.run()
+
+        with ExitStack() as stack:
+            stack.callback(guard.save)
+            if settings.daemon.metrics_port:
+                from .metrics import serve_metrics
+
+                stack.enter_context(serve_metrics(self, settings.daemon.metrics_port))
+            notify("READY=1")
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(setup.broker.keep_trying(connect), name="broker")
+                tasks.create_task(microphones.run(self._hear), name="microphones")
+                tasks.create_task(self._report(), name="watchdog")
+                tasks.create_task(_do_chores(verifier, guard), name="store")
+
+    def _hear(self, door: str, packet: Packet) -> None:
+        if self.session and door in self.session.doors:
+            self.session.hear(door, packet)
+
+    async def _report(self) -> NoReturn:
+        """Feed systemd's watchdog for as long as the loop turns and second opinions return."""
+        while True:
+            session, summary = self.session, "no broker"
+            asked = session.outbox.questions.values() if session else ()
+            if session and session.outbox.is_open and session.statuses:
+                states = [status.state for status in session.statuses.values()]
+                summary = ", ".join(
+                    f"{states.count(state)} {state}" for state in sorted(set(states))
+                )
+            if time.monotonic() - min(asked, default=time.monotonic()) < _STUCK_SECONDS:
+                notify(f"WATCHDOG=1\nSTATUS={summary}")
+            await asyncio.sleep(_CHORE_SECONDS)
+
+
+def _warm_up(judge: Judge) -> None:
+    """Run an attempt on a sample voice, so that no visitor waits for a kernel to compile."""
+    speech = read_start(DATA / "voices" / "john-enrol.ogg", 2)[0]
+    lineup = judge.engine.lineup([judge.profile([speech])])
+    judge.attempt(lineup, {"": None}, None, RATE).feed(speech)
+    replay.warm_up(speech)
+
+
+async def _do_chores(verifier: Verifier, guard: ReplayGuard) -> NoReturn:
+    """Do the disk's work ahead of the doors, so that they seldom have to."""
+    seen = None
+    while True:
+        await asyncio.sleep(_CHORE_SECONDS)
+        with suppress(StreamverError):  # the doors report it
+            if (version := verifier.store.version()) != seen:
+                seen = version
+                await asyncio.to_thread(_follow_store, verifier, guard)
+        if guard.has_unsaved:
+            await asyncio.to_thread(guard.save)
+
+
+def _follow_store(verifier: Verifier, guard: ReplayGuard) -> None:
+    for door in verifier.settings.doors:
+        with suppress(StreamverError):  # its attempts will report it
+            verifier.site(door)
+    for key in verifier.roster.everyone():
+        with suppress(StreamverError):  # removed just now
+            guard.load(key)
