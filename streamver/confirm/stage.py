@@ -1,0 +1,91 @@
+"""An embedding model together with the calibration that lets it take part in decisions."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from ..arrays import Floats, Pcm
+from ..audio import RATE
+from ..background import DATA, Background
+from ..enrolment import Recording
+from ..errors import ModelError
+from ..files import replacing
+from ..scoring.calibration import Fusion
+from ..settings import ConfirmSettings
+from .embedder import Embedder
+
+SHIPPED = DATA / "campplus.json"
+VERSION = 1
+_SAME_MODEL_DISTANCE = 0.1  # between probes; another export of one model stays far below
+_MAX_PIECES = 6
+
+
+class StageCalibration(msgspec.Struct, frozen=True):
+    """A calibration file: which two models it is for, and how to fuse them."""
+
+    background: str
+    probe: list[float]
+    fusion: Fusion
+    version: int = VERSION
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read a file from `calibrate-model`."""
+        try:
+            calibration = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=cls)
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise ModelError(f"cannot read the [confirm] calibration {path}: {error}") from error
+        if calibration.version != VERSION:
+            raise ModelError(
+                f"{path} has format {calibration.version}; upgrade streamver to read it"
+            )
+        return calibration
+
+    def save(self, path: Path) -> None:
+        """Write the file."""
+        with replacing(path, 0o644) as file:
+            file.write(msgspec.json.encode(self) + b"\n")
+
+
+class SecondStage:
+    """Raises ModelError unless the model is the one that was calibrated."""
+
+    def __init__(self, settings: ConfirmSettings, background: Background) -> None:
+        self._embedder = Embedder(settings.model)
+        calibration = StageCalibration.load(settings.calibration or SHIPPED)
+        probe, known = self._embedder.probe(), np.array(calibration.probe)
+        remedy = "make a calibration with `streamver calibrate-model`"
+        if probe.shape != known.shape or np.linalg.norm(probe - known) > _SAME_MODEL_DISTANCE:
+            raise ModelError(f"the [confirm] model {settings.model} is not calibrated; {remedy}")
+        if calibration.background != background.fingerprint:
+            raise ModelError(f"the [confirm] calibration is for another background model; {remedy}")
+        self.fusion = calibration.fusion
+        self.identity = hashlib.sha256(known.tobytes()).hexdigest()[:16]
+
+    def enrol(self, recordings: Sequence[Recording]) -> Floats:
+        """A speaker's embedding."""
+        return enrolment_embedding(self._embedder, recordings)
+
+    def cosines(self, embeddings: Floats, speech: Pcm) -> Floats:
+        """How alike `speech` is to each of `embeddings`. This is the slow call."""
+        return embeddings @ self._embedder.embed(speech)
+
+
+def enrolment_embedding(embedder: Embedder, recordings: Sequence[Recording]) -> Floats:
+    """The mean over a few pieces that are mostly speech, spread over all recordings."""
+    pieces = [
+        (len(frames.bands), pcm)
+        for own in recordings
+        for frames, pcm in zip(own.pieces, np.array_split(own.pcm, len(own.pieces)), strict=True)
+        if len(pcm) >= RATE // 10
+    ]
+    most = max(n_frames for n_frames, _ in pieces)
+    spoken = [(n_frames, pcm) for n_frames, pcm in pieces if n_frames >= most / 3]
+    chosen = spoken[:: -(-len(spoken) // _MAX_PIECES)]
+    total = np.sum([(1 + n_frames) * embedder.embed(pcm) for n_frames, pcm in chosen], axis=0)
+    unit: Floats = total / np.linalg.norm(total)
+    return unit
