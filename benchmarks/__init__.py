@@ -1,0 +1,1 @@
+"""streamver beside its peers, on real speech. See docs/speed.md."""

@@ -1,0 +1,58 @@
+"""The whole engine through the API, against one look by each neural peer."""
+
+from functools import partial
+
+import numpy as np
+import soxr
+import torch
+from resemblyzer import VoiceEncoder, preprocess_wav
+
+from streamver.audio import RATE
+from streamver.confirm.embedder import Embedder
+from streamver.scoring.calibration import Bounds
+
+from .common import cpu_seconds
+
+N_CLIPS = 40
+
+
+def stream(start, clips):
+    """Feed every clip to its end: the bounds are lifted, so that no early decision saves work."""
+    for owner, chunks in clips:
+        attempt = start(owner)
+        attempt._test.bounds = Bounds(-np.inf, np.inf)
+        for chunk in chunks:
+            attempt.feed(chunk)
+        attempt.finish()
+
+
+def chunked(clips, size):
+    return [(owner, np.split(pcm, range(size, len(pcm), size))) for owner, pcm in clips]
+
+
+def run(bench):
+    torch.set_num_threads(1)
+    verifier, clips = bench.verifier, bench.clips[:N_CLIPS]
+    floats = [(owner, pcm / np.float32(32768)) for owner, pcm in clips]
+    studio = [(owner, soxr.resample(pcm, RATE, 48_000)) for owner, pcm in clips]
+    encoder, campplus = VoiceEncoder("cpu", verbose=False), Embedder(bench.campplus)
+    claimed = partial(verifier.attempt, rate=RATE)
+    ours, as_floats, resampled, resemblyzer, neural = cpu_seconds(
+        partial(stream, claimed, chunked(clips, 320)),
+        partial(stream, claimed, chunked(floats, 320)),
+        partial(stream, partial(verifier.attempt, rate=48_000), chunked(studio, 960)),
+        lambda: [encoder.embed_utterance(preprocess_wav(own)) for _, own in floats],
+        lambda: [campplus.embed(pcm) for _, pcm in clips],
+    ) / (sum(len(pcm) for _, pcm in clips) / RATE / 1000)
+    bench.compare("Engine against Resemblyzer", ours, resemblyzer, "ms per s")
+    bench.compare("Engine against CAM++", ours, neural, "ms per s")
+    bench.show("Engine, float chunks; 48 kHz chunks", f"{as_floats:.2f}; {resampled:.2f} ms per s")
+
+    judge = verifier.judge
+    profiles = [member.profile for member in verifier.roster.everyone().values()]
+    for n in (10, 100, 1000):
+        lineup = judge.engine.lineup([profiles[k % len(profiles)] for k in range(n)])
+        start = partial(judge.attempt, lineup, dict.fromkeys(map(str, range(n))), rate=RATE)
+        (spent,) = cpu_seconds(partial(stream, start, chunked(clips[:10], 320)))
+        seconds = sum(len(pcm) for _, pcm in clips[:10]) / RATE
+        bench.show(f"Engine, anyone of {n}", f"{1000 * spent / seconds:.2f} ms per s")
