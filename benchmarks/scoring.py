@@ -60,16 +60,15 @@ def kaldi_top_5(bench, background, speaker, frames):
 
 
 def vector_width(kernel, *arguments):
-    """The widest fused multiply-add in a kernel's machine code, in floats."""
+    """The widest vector multiply-add in a kernel's machine code, in bits."""
     fresh = numba.njit(**{k: v for k, v in kernel.targetoptions.items() if k != "nopython"})(
         kernel.py_func
     )
     fresh(*arguments)
     code = fresh.inspect_asm(fresh.signatures[0])
-    registers = set(re.findall(r"vfn?madd\d+ps\s.*%([xyz])mm", code)) | set(
-        re.findall(r"fmla\s+(v)\d+\.4s", code)
-    )
-    return max(({"x": 4, "v": 4, "y": 8, "z": 16}[kind] for kind in registers), default=1)
+    x86 = re.findall(r"(?:vfn?madd\d+ps|vpdpwssd|vpmaddwd)\s.*%([xyz])mm", code)
+    arm = re.findall(r"(?:fmla|smlal2?)\s+(v)\d+\.4s", code)
+    return max(({"x": 128, "v": 128, "y": 256, "z": 512}[kind] for kind in x86 + arm), default=0)
 
 
 def run(bench):
@@ -105,4 +104,4 @@ def run(bench):
         ),
         vector_width(voiceprint._dense, layer, vector[0], vector[0].copy(), 0.0),
     )
-    bench.show("Floats per multiply-add: search, models, voiceprint", widths)
+    bench.show("Bits per multiply-add: search, models, voiceprint", widths)

@@ -41,8 +41,8 @@ class Attempt:
 
     def feed(self, samples: ArrayLike) -> Update:
         """Hear any number of samples, int16 or float in [-1, 1]. A decision, once made, stays."""
-        self.push(samples)
-        return self._catch_up()
+        due = self._hearing.push(as_pcm(samples))
+        return self._catch_up() if due or self.question else self.latest
 
     def finish(self) -> Update:
         """The audio has ended. The update that this returns has a decision."""

@@ -55,13 +55,16 @@ class Hearing:
         """Whether the latest look falls on the score interval."""
         return self._n_heard % self._score_every == 0
 
-    def push(self, pcm: Pcm, last: bool = False) -> None:
-        """Take in samples at the stream's rate."""
+    def push(self, pcm: Pcm, last: bool = False) -> bool:
+        """Take in samples at the stream's rate; return whether there is a look to take."""
         if not self._ended:
             pcm = self._resampler.push(pcm[: self._most_at_once], last)
-            end = min(self._n_held + len(pcm), len(self._audio))
-            self._audio[self._n_held : end] = pcm[: end - self._n_held]
-            self._n_held, self._ended = end, last or end == len(self._audio)
+            start, end = self._n_held, self._n_held + len(pcm)
+            if end >= len(self._audio):
+                pcm, end, last = pcm[: len(self._audio) - start], len(self._audio), True
+            self._audio[start:end] = pcm
+            self._n_held, self._ended = end, last
+        return self._ended or self._n_held - self._n_heard >= self._block
 
     def look(self) -> Look | None:
         """Hear the next block, or return None if it is not there yet."""

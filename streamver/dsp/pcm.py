@@ -11,6 +11,7 @@ MIN_RATE, MAX_RATE = 8_000, 384_000
 FULL_SCALE = 32_768
 # Lossy decoders and resamplers overshoot full scale a little; integer-scaled floats by far more.
 _MAX_FLOAT = 4.0
+_LOUDEST, _FLOAT_SCALE = np.float32(1 - 1 / FULL_SCALE), np.float32(FULL_SCALE)
 _INT16 = np.dtype(np.int16)
 
 
@@ -22,14 +23,15 @@ def as_pcm(samples: ArrayLike) -> Pcm:
     if array.ndim not in (1, 2) or (array.ndim == 2 and not 1 <= array.shape[1] <= 64):
         raise AudioError(f"samples must be (n_samples,) or (n_samples, n_channels): {array.shape}")
     if array.dtype.kind == "f":
-        if not np.abs(array).max(initial=0) <= _MAX_FLOAT:
+        peak = np.maximum.reduce(np.abs(array), None, initial=0)
+        if not peak <= _MAX_FLOAT:
             raise AudioError("float samples must be finite and lie in [-1, 1]")
-        array = array * np.float32(FULL_SCALE)
+        array = (array if peak < _LOUDEST else array.clip(-1, _LOUDEST)) * _FLOAT_SCALE
     elif array.dtype.str[1:] != "i2":
         raise AudioError(f"samples must be int16 or float, not {array.dtype}")
-    if array.ndim == 2:
-        array = array.mean(axis=1)
-    pcm: Pcm = np.rint(array).clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16)
+    pcm: Pcm = np.rint(array if array.ndim == 1 else array.mean(axis=1), dtype=np.float32).astype(
+        _INT16
+    )
     return pcm
 
 

@@ -17,7 +17,7 @@ _DISMISS_BELOW = -4.5
 
 # Set on the development set; see `_against_the_others`.
 _MIN_CROWD = 3
-_CROWD_WEIGHT, _USUAL_CROWD, _MOST_RELIEF = 0.2, -0.3, 0.8
+_CROWD_WEIGHT, _USUAL_CROWD, _MOST_RELIEF = 0.2, -1.0, 0.8
 
 
 class Ruling(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..archive import Arrays
-from ..arrays import Floats, Records
+from ..arrays import Floats, Ints, Records
 from ..kernel import kernel
 
 STACK = 4  # frames per step
@@ -70,13 +70,27 @@ class VoiceprintStream:
 
 
 @kernel
+def _as_integers(inputs: Floats) -> tuple[Ints, np.float32]:
+    """The inputs as int16 multiples of a step. Their length is fixed, so no sum can overflow."""
+    square = np.float32(1e-12)
+    for n in range(len(inputs)):
+        square += inputs[n] * inputs[n]
+    step, integers = np.sqrt(square) / np.float32(32_000), np.empty(len(inputs), np.int16)
+    for n in range(len(inputs)):
+        integers[n] = np.int16(np.rint(inputs[n] / step))
+    return integers, step
+
+
+@kernel
 def _dense(layer: Records, inputs: Floats, outputs: Floats, floor: float) -> None:
-    """outputs = max(weights . inputs + bias, floor)."""
+    """outputs = max(weights . inputs + bias, floor). Integer products take half the time."""
+    integers, step = _as_integers(inputs)
     for unit in range(len(layer)):
-        weights, total = layer[unit]["weights"], np.float32(0)
+        weights, total = layer[unit]["weights"], np.int32(0)
         for n in range(len(weights)):
-            total += inputs[n] * np.float32(weights[n])
-        outputs[unit] = max(total * layer[unit]["step"] + layer[unit]["bias"], np.float32(floor))
+            total = np.int32(total + np.int32(integers[n]) * np.int32(weights[n]))  # stays 32-bit
+        value = np.float32(total) * step * layer[unit]["step"] + layer[unit]["bias"]
+        outputs[unit] = max(value, np.float32(floor))
 
 
 @kernel

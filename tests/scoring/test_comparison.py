@@ -29,7 +29,7 @@ def test_the_streamed_voiceprint_is_the_networks_output(verifier, background):
     for name, layer in verifier.judge.engine._network._asdict().items():
         rounded[f"{name}/weights"] = layer["weights"].T * layer["step"]
         rounded[f"{name}/bias"] = layer["bias"]
-    np.testing.assert_allclose(stream.current(), plain_voiceprint(rounded, bands), atol=1e-4)
+    np.testing.assert_allclose(stream.current(), plain_voiceprint(rounded, bands), atol=1e-3)
     assert stream.current() @ plain_voiceprint(under("voiceprint", background.arrays), bands) > 0.99
 
 
