@@ -30,6 +30,7 @@ from .replay import ReplayGuard
 
 GRACE_SECONDS = 2.0
 _REMEMBERED_IDS = 1_024
+_ID_SECONDS = 600.0  # a board that counts its claims from one may have been restarted since
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,8 @@ class Outlet(Protocol):
     def score(self, door: str, score: Score) -> None:
         """Publish how an attempt is going."""
 
-    def decide(self, door: str, attempt: AttemptId, update: Update) -> None:
-        """Publish how it ended."""
+    def decide(self, door: str, attempt: AttemptId, update: Update, now: float) -> None:
+        """Publish how it ended, as the door saw it at the time `now`."""
 
     def ask(self, question: Question, reply: Callable[[Answer | None, float], None]) -> None:
         """Run `question` elsewhere; `reply` takes the answer, None on failure, and the time."""
@@ -99,10 +100,10 @@ class Door:
             claim, sound = read_claim(payload), True
         except BadPacketError as error:
             claim, sound = Claim(attempt=error.attempt), False
-        if claim.attempt in self._memory.ids:
+        if now - self._memory.ids.when(claim.attempt) < _ID_SECONDS:
             self.counts["repeated_claims"] += 1
         elif not sound or (claim.speaker is None and self.settings.require_name):
-            self._refuse(claim, "undecided", "bad_claim")
+            self._refuse(claim, "undecided", "bad_claim", now)
         elif visit := self._start(claim, now, overheard=False):
             for packet in self.intake.release(visit.id, now):
                 self._hear(packet, now)
@@ -112,22 +113,25 @@ class Door:
         visit = self._visit
         if not self.intake.is_new(packet, now, may_restart=not (visit and visit.audio)):
             return
+        if packet.attempt is not None and self._listener:
+            self._listener.disarm(now)
         if packet.attempt is not None and not (visit and visit.id == packet.attempt):
             self.intake.hold(packet, now)
             self._run_on(packet)
-        elif self._listener:
+        elif self._listener and packet.attempt is None:
             self._listen(self._listener, packet, now)
         else:
             self._hear(packet, now)
 
     def tick(self, now: float) -> None:
         """Let time pass."""
-        if self._accepted and now > self._accepted.deadline:
+        paused = self._listener and self._listener.in_pause(now)
+        if self._accepted and (paused or now > self._accepted.deadline):
             self._end_run_on()
         if visit := self._visit:
             if now > visit.deadline:
                 self.abandon("timeout" if visit.audio else "no_audio", now)
-            elif visit.overheard and self._listener and self._listener.in_pause(now):
+            elif visit.overheard and paused:
                 self._hear(Packet(None, visit.rate, b"", end=True), now)
 
     def bar(self, reason: Reason | None, now: float) -> None:
@@ -147,11 +151,11 @@ class Door:
             self.abandon("superseded", now)
             refusal = self._refusal(claim.speaker, now)  # that may have been the fifth failure
         if refusal:
-            self._refuse(claim, *refusal)
+            self._refuse(claim, *refusal, now)
             return None
         deadline = now + self._max_seconds + GRACE_SECONDS
         update = Update(claim.speaker)
-        self._visit = _Visit(self._id_for(claim), claim.speaker, deadline, overheard, update)
+        self._visit = _Visit(self._id_for(claim, now), claim.speaker, deadline, overheard, update)
         self.intake.begin_attempt()
         return self._visit
 
@@ -195,7 +199,8 @@ class Door:
                 if not visit.engine:
                     visit.engine = self._verifier.attempt(visit.name, packet.rate, door=self.name)
                     visit.rate = packet.rate
-                visit.engine.push(np.frombuffer(self._keep(visit, packet), "<i2"), packet.end)
+                pcm = self._keep(visit, packet)
+                visit.engine.push(np.frombuffer(pcm, "<i2"), packet.end or pcm != packet.pcm)
                 self._advance(visit, visit.engine, now)
 
     def _advance(self, visit: _Visit, engine: Attempt, now: float) -> None:
@@ -243,12 +248,13 @@ class Door:
             self._memory.lockout.succeed(visit.name)
             self._guard.remember(update.speaker, visit.recording())
             self._accepted = visit
+            self._guard.running_on[self.name] = update.speaker, visit.recording
             visit.audio.clear()
         elif visit.engine and visit.engine.has_scored:
             self._memory.lockout.fail(visit.name, now)
         if self._listener and not self._listener.in_pause(now):
-            self._listener.disarm()
-        self._publish(visit.id, update)
+            self._listener.disarm(now)
+        self._publish(visit.id, update, now)
 
     def _run_on(self, packet: Packet) -> None:
         """What the owner says after an early accept would open the door just as well."""
@@ -256,9 +262,10 @@ class Door:
             self._keep(self._accepted, packet)
 
     def _end_run_on(self) -> None:
-        visit, self._accepted = self._accepted, None
-        if visit and visit.update.speaker and visit.audio:
-            self._guard.remember(visit.update.speaker, visit.recording())
+        self._accepted = None
+        if running_on := self._guard.running_on.pop(self.name, None):
+            speaker, said = running_on
+            self._guard.remember(speaker, said())
 
     def _keep(self, visit: _Visit, packet: Packet) -> bytes:
         """Add to a visit's audio, up to what an attempt can use."""
@@ -266,16 +273,18 @@ class Door:
         visit.audio += (pcm := packet.pcm[:room])
         return pcm
 
-    def _refuse(self, claim: Claim, verdict: Verdict, reason: Reason) -> None:
-        self._publish(self._id_for(claim), Update(claim.speaker, decision=verdict, reason=reason))
+    def _refuse(self, claim: Claim, verdict: Verdict, reason: Reason, now: float) -> None:
+        self._publish(
+            self._id_for(claim, now), Update(claim.speaker, decision=verdict, reason=reason), now
+        )
 
-    def _publish(self, attempt: AttemptId, update: Update) -> None:
+    def _publish(self, attempt: AttemptId, update: Update, now: float) -> None:
         self.counts[str(update.decision)] += 1
-        self._outlet.decide(self.name, attempt, update)
+        self._outlet.decide(self.name, attempt, update, now)
 
-    def _id_for(self, claim: Claim) -> AttemptId:
+    def _id_for(self, claim: Claim, now: float) -> AttemptId:
         attempt = uuid.uuid4().hex if claim.attempt is None else claim.attempt
-        self._memory.ids.add(attempt)
+        self._memory.ids.add(attempt, now)
         return attempt
 
     @contextmanager

@@ -23,14 +23,19 @@ class Recent:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._members: OrderedDict[Hashable, None] = OrderedDict()
+        self._members: OrderedDict[Hashable, float] = OrderedDict()
 
     def __contains__(self, member: Hashable) -> bool:
         return member in self._members
 
-    def add(self, member: Hashable) -> None:
+    def when(self, member: Hashable) -> float:
+        """When `member` was added; infinitely long ago if it is not known."""
+        return self._members.get(member, -math.inf)
+
+    def add(self, member: Hashable, now: float) -> None:
         """Remember `member`."""
-        self._members[member] = None
+        self._members[member] = now
+        self._members.move_to_end(member)
         if len(self._members) > self._size:
             self._members.popitem(last=False)
 
@@ -59,7 +64,7 @@ class Intake:
         if identity in self._seen and not (flat and seq is None):
             self._counts["repeated"] += 1
             return False
-        self._seen.add(identity)
+        self._seen.add(identity, now)
         self._counts["packets"] += 1
         if seq is not None:
             self._follow(seq)

@@ -57,16 +57,16 @@ class Listener:
             self._lead.popleft()
         lead = list(self._lead) if spoken else []
         if spoken:
-            self.disarm()
+            self.disarm(now)
         return lead
 
     def in_pause(self, now: float) -> bool:
         """Whether the last second had no speech, or no audio."""
         return max(self._quiet_seconds, now - self._last_heard_at) >= PAUSE_SECONDS - 1e-6
 
-    def disarm(self) -> None:
+    def disarm(self, now: float) -> None:
         """Let no speech that is under way start an attempt."""
-        self._armed, self._quiet_seconds = False, 0.0
+        self._armed, self._quiet_seconds, self._last_heard_at = False, 0.0, now
         self._lead.clear()
 
     def _restart(self, rate: int) -> None:

@@ -1,5 +1,6 @@
 """Prometheus metrics, served on loopback only."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +10,12 @@ from prometheus_client import CollectorRegistry, ProcessCollector, start_http_se
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ..errors import SettingsError
 from ..messages import Verdict
 
 if TYPE_CHECKING:
     from .service import Service
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -25,7 +27,9 @@ def serve_metrics(service: "Service", port: int) -> Iterator[None]:
     try:
         server, _ = start_http_server(port, "127.0.0.1", registry)
     except OSError as error:
-        raise SettingsError(f"cannot use `metrics_port` {port}: {error.strerror}") from error
+        log.error("the doors are served without metrics: port %d: %s", port, error.strerror)
+        yield
+        return
     try:
         yield
     finally:

@@ -12,6 +12,7 @@ import msgspec
 from ..attempt import Answer, Question
 from ..messages import AttemptId, Decision, Score, Update
 from ..settings import topic
+from .presence import MAX_LAG_SECONDS
 
 MAX_PENDING_SCORES = 2_000
 
@@ -35,8 +36,10 @@ class Outbox:
         if len(self._pending) < MAX_PENDING_SCORES:
             self.publish(topic(door, "score"), msgspec.json.encode(score))
 
-    def decide(self, door: str, attempt: AttemptId, update: Update) -> None:
+    def decide(self, door: str, attempt: AttemptId, update: Update, now: float) -> None:
         """Publish a decision and write its audit line."""
+        if update.decision == "accept" and time.monotonic() - now > MAX_LAG_SECONDS:
+            update = update._replace(decision="undecided", reason="lag")
         payload = msgspec.json.encode(Decision.of(update, attempt, door))
         self.publish(topic(door, "decision"), payload, qos=1)
         audit.info("%s %s", "decision" if self.is_open else "dropped", payload.decode())

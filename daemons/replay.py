@@ -6,6 +6,7 @@ no speech can be recovered from them. They do not survive a loudspeaker.
 """
 
 import logging
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -23,6 +24,8 @@ _RUN = 4  # this many matches in a row do not happen by chance
 _GAP_TOLERANCE = 1.5  # samples
 _HEIGHT_TOLERANCE = 0.08  # as a log ratio
 _MIN_CONTRAST = 0.5  # summed over a run; hum and tones repeat themselves, but have none
+_LOW_PASS = np.sinc(np.arange(-16, 16) * 4_000 / RATE) * np.hanning(33)[:-1]
+_LOW_PASS = (_LOW_PASS / np.abs(_LOW_PASS).sum()).astype(np.float32)  # so that it cannot overflow
 _NOTHING = np.empty((0, 2), np.float32)
 
 log = logging.getLogger(__name__)
@@ -36,12 +39,15 @@ class ReplayGuard:
         self._enrolled: dict[str, tuple[object, Floats]] = {}
         self._accepted: dict[str, Floats] = {}
         self._unsaved: set[str] = set()
+        # By door: who was accepted there and is still talking, and what they have said since.
+        self.running_on: dict[str, tuple[str, Callable[[], Pcm]]] = {}
 
     def is_copy(self, speaker: str, pcm: Pcm) -> bool:
         """Whether any stretch of `pcm` has been heard from `speaker` before."""
         key, heard = key_of(speaker), landmarks(pcm)
-        enrolled = self.load(key)
-        return _shares_run(heard, enrolled) or _shares_run(heard, self._accepted[key])
+        known = [self.load(key), self._accepted[key]]
+        known += [landmarks(said()) for who, said in self.running_on.values() if who == speaker]
+        return any(_shares_run(heard, own) for own in known)
 
     def remember(self, speaker: str, pcm: Pcm) -> None:
         """Refuse `pcm` from now on."""
@@ -57,10 +63,19 @@ class ReplayGuard:
             with self._store.open(key) as (_, wavs):
                 enrolled = np.concatenate([landmarks(read_file(wav)) for wav in wavs])
             path = self._store.heard_path(key)
-            saved = np.fromfile(path, np.float32).reshape(-1, 2) if path.exists() else _NOTHING
+            try:
+                saved = np.fromfile(path, np.float32).reshape(-1, 2) if path.exists() else _NOTHING
+            except (OSError, ValueError) as error:
+                raise StoreError(f"{path} is damaged ({error}); delete it") from error
             self._accepted.setdefault(key, saved)
             self._enrolled[key] = stamp, enrolled
         return self._enrolled[key][1]
+
+    def forget_all_but(self, keys: Collection[str]) -> None:
+        """Keep nothing of those who have been removed."""
+        for known in (self._enrolled, self._accepted):
+            for key in known.keys() - keys:
+                known.pop(key, None)
 
     @property
     def has_unsaved(self) -> bool:
@@ -73,15 +88,34 @@ class ReplayGuard:
             key = self._unsaved.pop()
             try:
                 with self._store.locked():
-                    if self._store.stamp(key):  # not removed in the meantime
+                    if (
+                        self._store.stamp(key) and key in self._accepted
+                    ):  # not removed in the meantime
                         with replacing(self._store.heard_path(key)) as file:
                             file.write(self._accepted[key].tobytes())
             except StoreError as error:
                 log.warning("a restart will forget accepted audio: %s", error)
 
 
-@kernel
 def landmarks(pcm: Pcm) -> Floats:
+    """The peaks of the part of the band that every sample rate keeps."""
+    return _peaks(_smooth(pcm, _LOW_PASS))
+
+
+@kernel
+def _smooth(pcm: Pcm, taps: Floats) -> Pcm:
+    """FIR filtering, without a float copy of what may be hours of audio."""
+    smooth = np.empty(max(len(pcm) - len(taps) + 1, 0), np.int16)
+    for n in range(len(smooth)):
+        window, total = pcm[n:], np.float32(0)
+        for k in range(len(taps)):
+            total += taps[k] * window[k]
+        smooth[n] = np.int16(np.rint(total))
+    return smooth
+
+
+@kernel
+def _peaks(pcm: Pcm) -> Floats:
     """(n_landmarks, 2): the gap since the previous landmark, and the log of the heights' ratio."""
     found = np.empty((len(pcm) // _REACH + 1, 2), np.float32)
     n_found, previous, previous_height, at = 0, -1, 1.0, _REACH

@@ -6,7 +6,7 @@ import signal
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, Self
@@ -22,11 +22,11 @@ from .broker import Broker
 from .door import Memory
 from .microphone import Microphones
 from .packets import Packet
-from .replay import ReplayGuard
 from .session import Session
+from .storekeeper import Storekeeper
 from .systemd import notify
 
-_CHORE_SECONDS = 0.25
+_REPORT_SECONDS = 0.25
 _STUCK_SECONDS = 10.0
 
 log = logging.getLogger(__name__)
@@ -88,16 +88,16 @@ class Service:
 
     async def _serve(self, setup: Setup) -> None:
         verifier, settings = setup.verifier, setup.verifier.settings
-        guard, microphones = ReplayGuard(verifier.store), Microphones(settings, verifier.store)
-        await asyncio.to_thread(_follow_store, verifier, guard)
+        keeper, microphones = Storekeeper(verifier), Microphones(settings, verifier.store)
+        await asyncio.to_thread(keeper.catch_up)
 
         async def connect() -> None:
-            parts = verifier, setup.broker, guard, self.memories, microphones, self._opinions
+            parts = verifier, setup.broker, keeper, self.memories, microphones, self._opinions
             self.session = Session(*parts)
             await self.session.run()
 
         with ExitStack() as stack:
-            stack.callback(guard.save)
+            stack.callback(keeper.guard.save)
             if settings.daemon.metrics_port:
                 from .metrics import serve_metrics
 
@@ -107,7 +107,7 @@ class Service:
                 tasks.create_task(setup.broker.keep_trying(connect), name="broker")
                 tasks.create_task(microphones.run(self._hear), name="microphones")
                 tasks.create_task(self._report(), name="watchdog")
-                tasks.create_task(_do_chores(verifier, guard), name="store")
+                tasks.create_task(keeper.run(), name="store")
 
     def _hear(self, door: str, packet: Packet) -> None:
         if self.session and door in self.session.doors:
@@ -125,7 +125,7 @@ class Service:
                 )
             if time.monotonic() - min(asked, default=time.monotonic()) < _STUCK_SECONDS:
                 notify(f"WATCHDOG=1\nSTATUS={summary}")
-            await asyncio.sleep(_CHORE_SECONDS)
+            await asyncio.sleep(_REPORT_SECONDS)
 
 
 def _warm_up(judge: Judge) -> None:
@@ -134,25 +134,3 @@ def _warm_up(judge: Judge) -> None:
     lineup = judge.engine.lineup([judge.profile([speech])])
     judge.attempt(lineup, {"": None}, None, RATE).feed(speech)
     replay.warm_up(speech)
-
-
-async def _do_chores(verifier: Verifier, guard: ReplayGuard) -> NoReturn:
-    """Do the disk's work ahead of the doors, so that they seldom have to."""
-    seen = None
-    while True:
-        await asyncio.sleep(_CHORE_SECONDS)
-        with suppress(StreamverError):  # the doors report it
-            if (version := verifier.store.version()) != seen:
-                seen = version
-                await asyncio.to_thread(_follow_store, verifier, guard)
-        if guard.has_unsaved:
-            await asyncio.to_thread(guard.save)
-
-
-def _follow_store(verifier: Verifier, guard: ReplayGuard) -> None:
-    for door in verifier.settings.doors:
-        with suppress(StreamverError):  # its attempts will report it
-            verifier.site(door)
-    for key in verifier.roster.everyone():
-        with suppress(StreamverError):  # removed just now
-            guard.load(key)

@@ -30,10 +30,10 @@ from .presence import (
     daemon_topic,
     new_instance,
 )
-from .replay import ReplayGuard
+from .storekeeper import Storekeeper
 
 _INSTANCE = new_instance()
-_FAULTS = ("lost", "repeated", "restarts", "malformed", "too_fast")
+_FAULTS = ("lost", "repeated", "restarts", "malformed", "too_fast", "repeated_claims")
 _COUNTS_SECONDS = 1.0  # between updates of a status' counts
 
 log = logging.getLogger(__name__)
@@ -46,20 +46,21 @@ class Session:
         self,
         verifier: Verifier,
         broker: Broker,
-        guard: ReplayGuard,
+        keeper: Storekeeper,
         memories: Mapping[str, Memory],
         microphones: Microphones,
         executor: Executor,
     ) -> None:
         self._settings, self._store = verifier.settings, verifier.store
         self._id, self._microphones = self._settings.daemon_id, microphones
+        self._keeper = keeper
         self._availability = daemon_topic(self._id, "availability")
         self._client = broker.connect(
             self._receive, aiomqtt.Will(self._availability, "offline", 1, True)
         )
         self.outbox = Outbox(self._client, executor)
         self.doors = {
-            name: Door(name, verifier, guard, self.outbox, memories[name])
+            name: Door(name, verifier, keeper.guard, self.outbox, memories[name])
             for name in self._settings.doors
         }
         self.presence = Presence(_INSTANCE, self.doors, time.monotonic())
@@ -202,6 +203,8 @@ class Session:
                 return "enrolling", ""
         except StreamverError as error:
             return "fault", str(error)
+        if fault := self._keeper.faults.get(door):
+            return "fault", fault
         trouble = self._microphones.troubles.get(door)
         return ("source_lost", trouble) if trouble else (None, "")
 

@@ -66,14 +66,22 @@ class Engine:
         """A running voiceprint; always empty if the model has no network."""
         return VoiceprintStream(self._network)
 
-    def voiceprints(self, pieces: Sequence[Frames]) -> Floats:
-        """One print for every two seconds of a recording's speech; none without a network."""
-        bands, prints = np.concatenate([piece.bands for piece in pieces]), []
-        for end in range(_STRETCH_FRAMES, len(bands) + 1, _STRETCH_FRAMES) if self._network else ():
-            stream = self.voiceprint_stream()
-            stream.push(bands[end - _STRETCH_FRAMES : end])
-            prints.append(stream.current())
-        return np.array(prints)
+    def voiceprints(self, recordings: Sequence[Sequence[Frames]]) -> list[Floats]:
+        """For each recording, a print for every two seconds of speech. Short ones count as one."""
+        heard = [np.concatenate([piece.bands for piece in pieces]) for pieces in recordings]
+        groups = [bands for bands in heard if len(bands) >= 2 * _STRETCH_FRAMES]
+        if short := [bands for bands in heard if len(bands) < 2 * _STRETCH_FRAMES]:
+            groups.append(np.concatenate(short))
+        return [
+            np.array([self._voiceprint(bands[end - _STRETCH_FRAMES : end]) for end in ends])
+            for bands in groups
+            if self._network and (ends := range(_STRETCH_FRAMES, len(bands) + 1, _STRETCH_FRAMES))
+        ]
+
+    def _voiceprint(self, bands: Floats) -> Floats:
+        stream = self.voiceprint_stream()
+        stream.push(bands)
+        return stream.current()
 
     def _impostors(self, model: Model) -> Floats:
         if not (usual := under("affinity", self.background.arrays)):
@@ -85,7 +93,7 @@ class Engine:
     def _steadiness(self, recordings: Sequence[Sequence[Frames]]) -> Floats:
         """Measured within each recording. A low value lowers the bar, so it is held to a range."""
         total, n_pairs = 0.0, 0
-        for prints in map(self.voiceprints, recordings):
+        for prints in self.voiceprints(recordings):
             total += (prints.sum(0) ** 2).sum() - len(prints)
             n_pairs += len(prints) * (len(prints) - 1)
         return np.array(np.clip(total / n_pairs if n_pairs else 1, *_STEADINESS_RANGE))

@@ -82,8 +82,7 @@ def check_sound(recordings: Sequence[Recording], least_seconds: float = MIN_SPEE
 
 def check_one_voice(engine: Engine, recordings: Sequence[Recording]) -> None:
     """Refuse two people, either of whom could then open the door."""
-    heard = (engine.voiceprints(recording.pieces) for recording in recordings)
-    prints = [own for own in heard if len(own) >= _MIN_PRINTS]
+    prints = engine.voiceprints([recording.pieces for recording in recordings])
     for own in prints:
         if _rift(own) > _MAX_RIFT:
             raise EnrolmentError("two different people seem to speak in this recording")

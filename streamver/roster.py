@@ -63,13 +63,15 @@ class Roster:
         """All speakers by key; the same object while nothing changes. Damaged ones are left out."""
         version, (known_version, members) = self._store.version(), self._everyone
         if version != known_version:
-            members = {}
+            gone, members = members, {}
             for key in self._store.stamps():
                 try:
                     if member := self.get(key):
                         members[key] = member
                 except StreamverError as error:
                     log.error("%s", error)
+            for key in gone.keys() - members.keys():
+                self._members.pop(key, None)
             self._everyone = version, members
         return members
 

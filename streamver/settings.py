@@ -225,6 +225,9 @@ class Settings(Section, frozen=True):
         topics = [self.audio_topic(name) for name in self.doors]
         if len(set(topics)) < len(topics):
             raise ValueError("two doors share an `audio_topic`, so one voice would open both")
+        devices = [door.device for door in self.doors.values() if door.source == "microphone"]
+        if len(set(devices)) < len(devices):
+            raise ValueError("two doors share a microphone; give each its own `device`")
 
     @property
     def daemon_id(self) -> str:

@@ -54,6 +54,10 @@ def test_relative_paths_start_at_the_file(scratch):
         ('[doors."a/+"]', "door name"),
         ("[doors._daemon]", "door name"),
         ('[doors.a]\n[doors.b]\naudio_topic = "streamver/a/audio"', "share"),
+        (
+            '[doors.a]\nsource = "microphone"\n[doors.b]\nsource = "microphone"',
+            "share a microphone",
+        ),
         ("store = ", "line 1|end of document"),
         ("store = 3", "store"),
     ],

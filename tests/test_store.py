@@ -139,3 +139,14 @@ Verifier(sys.argv[1]).enrol("ana", voice(STRANGER), 16000, replace=True)
     assert decide(verifier, "ana", visit(OWNER)).decision == "accept"
     verifier.remove("ben")
     assert not list(store.rglob("*.partial"))
+
+
+def test_short_files_enrol_one_person_but_not_two(tmp_path):
+    verifier, files = (
+        Verifier(tmp_path),
+        {w: np.split(voice(w)[: 12 * RATE], 4) for w in (OWNER, STRANGER)},
+    )
+    with pytest.raises(EnrolmentError, match="two different people"):
+        verifier.enrol_recordings("ana", files[OWNER] + files[STRANGER])
+    verifier.enrol_recordings("ana", files[OWNER])
+    assert decide(verifier, "ana", visit(OWNER, 1)).decision == "accept"

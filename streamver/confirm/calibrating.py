@@ -14,7 +14,7 @@ from ..enrolment import analyse
 from ..errors import SettingsError
 from ..judging import JudgeOrder
 from ..parallel import Workers
-from ..scoring.calibration import Fusion, fusion_terms
+from ..scoring.calibration import Fusion, fuse, fusion_terms
 from ..settings import MAX_SECONDS, MIN_SPEECH_SECONDS, Settings
 from ..training.corpus import Simulation, Talker
 from ..training.fitting import fit_ratio, fit_tail
@@ -53,9 +53,10 @@ def calibrate_second_stage(
 def _fit(doors: Sequence[_Opinions], talkers: Sequence[Talker]) -> Fusion:
     trials = [terms for door in doors for terms in door.terms]
     is_target = np.concatenate([door.is_target for door in doors])
-    weights = fit_ratio(np.concatenate(trials), is_target.repeat([len(own) for own in trials]))
-    peaks = np.array([(own @ weights[:-1]).max(initial=-1e3) + weights[-1] for own in trials])
-    return Fusion(weights.tolist(), fit_tail(peaks, is_target, talkers))
+    labels = is_target.repeat([len(own) for own in trials])
+    weights = fit_ratio(np.concatenate(trials), labels).tolist()
+    peaks = np.array([fuse(weights, own).max(initial=-1e3) for own in trials])
+    return Fusion(weights, fit_tail(peaks, is_target, talkers))
 
 
 def _rehearse(

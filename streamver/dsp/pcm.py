@@ -42,7 +42,7 @@ def check_rate(rate: int) -> None:
 
 
 class Resampler:
-    """Converts a stream's rate. It holds back up to 40 ms until `last` is set."""
+    """Converts a stream's rate. It holds back up to 120 ms (at 8 kHz) until `last` is set."""
 
     def __init__(self, source_rate: int, target_rate: int) -> None:
         check_rate(source_rate)

@@ -1,6 +1,7 @@
 """From likeness to evidence, and from a false-accept rate to the bounds on that evidence."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -12,6 +13,7 @@ from ..errors import SettingsError
 from ..settings import BEAM_RANGE, MIN_COHORT, DecisionSettings, ScoringSettings
 
 REJECT_BELOW = -3.0
+_TRUSTED_SECONDS = 4.0
 _DEFAULTS = DecisionSettings()
 _LEAST_SLOPE = 1.0  # of a bound against log(1 / rate); true likelihood ratios have this one
 
@@ -103,9 +105,7 @@ class Fusion(msgspec.Struct, frozen=True):
 
     def evidence(self, first_stage: Floats, cosines: Floats, speech_seconds: float) -> Floats:
         """The log-likelihood ratio of both stages together."""
-        terms = fusion_terms(first_stage, cosines, speech_seconds)
-        fused: Floats = terms @ self.weights[:-1] + self.weights[-1]
-        return fused
+        return fuse(self.weights, fusion_terms(first_stage, cosines, speech_seconds))
 
 
 def is_usual(speech_seconds: float, seconds: float) -> bool:
@@ -117,3 +117,11 @@ def fusion_terms(first_stage: Floats, cosines: Floats, speech_seconds: float) ->
     """(n_candidates, 4). An embedding of little speech has lower cosines with everyone."""
     haste = np.full(len(cosines), 1 / math.sqrt(speech_seconds))
     return np.array([cosines, haste, cosines * haste, first_stage]).T
+
+
+def fuse(weights: Sequence[float], terms: Floats) -> Floats:
+    """Weigh `fusion_terms`. Most false accepts come of little speech, so its favour counts less."""
+    ratios = terms @ weights[:-1] + weights[-1]
+    trust = np.minimum(1, np.cbrt(terms[:, 1] ** -2 / _TRUSTED_SECONDS))
+    evidence: Floats = np.minimum(ratios, ratios * trust)
+    return evidence

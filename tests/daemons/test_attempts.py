@@ -13,6 +13,7 @@ import soxr
 from streamver import Verifier
 from streamver.audio import audio_files, read_file
 from streamver.background import DATA
+from streamver.store import Store, key_of
 
 from ..voices import COLLEAGUE, OWNER, RATE, STRANGER, cli, decide, hiss, program, visit, voice
 from .rig import until
@@ -277,3 +278,13 @@ async def test_second_opinions_run_beside_the_loop_with_the_apis_result(site, ca
         decision = await panel.decision(attempt)
         assert (decision["decision"], decision["evidence"]) == ("accept", expected.evidence)
         assert panel.of("decision", "back")[0]["time"] < decision["time"]
+
+
+async def test_damaged_files_and_a_busy_port_cost_no_more_than_they_must(site):
+    Store(site.store).heard_path(key_of("ben")).write_bytes(bytes(12))
+    (site.store / "sites" / f"{key_of('back', 'sites')}.zip").write_bytes(b"PK")
+    doors = f"[daemon]\nmetrics_port = {site.broker.port}\n[doors.front]\n[doors.back]"
+    async with site.open(doors) as panel:
+        assert "damaged" in (await panel.state("fault", "back"))["detail"]
+        assert await panel.attempt(visit(COLLEAGUE), "ben") == ("undecided", "fault")
+        assert await panel.attempt(visit(OWNER)) == ACCEPT

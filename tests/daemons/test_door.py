@@ -25,7 +25,7 @@ class Outlet:
     def score(self, door, score):
         assert score.attempt not in [attempt for attempt, _ in self.decisions]
 
-    def decide(self, door, attempt, update):
+    def decide(self, door, attempt, update, now):
         self.decisions.append((attempt, update))
 
     def ask(self, question, reply):
@@ -127,3 +127,46 @@ def test_random_faults_never_bring_two_decisions_or_an_unearned_accept(verifier,
     assert set(counts.values()) == {1}
     assert set(claimed_at) <= set(counts)
     assert {"accept", "reject"} <= {update.decision for _, update in outlet.decisions}
+
+
+def speak(door, pcm, start=0.0, **tags):
+    for at in range(0, len(pcm), 320):
+        door.audio(Packet(at, RATE, pcm[at : at + 320].tobytes(), **tags), start + at / RATE)
+
+
+def reasons(outlet):
+    return [update.reason for _, update in outlet.decisions]
+
+
+def test_what_is_said_after_an_accept_opens_no_other_door_meanwhile(verifier):
+    door, outlet = door_of(verifier)
+    other = Door("front", door._verifier, door._guard, outlet, Memory())
+    other.name, speech = "back", visit(OWNER, 1, seconds=6)
+    other._verifier.settings.doors["back"] = DoorSettings()
+    door.claim(b"ana", 0)
+    speak(door, speech)
+    other.claim(b"ana", 6.1)
+    speak(other, speech[2 * RATE :], 6.1)
+    assert reasons(outlet) == ["match", "replay"]
+
+
+def test_a_listening_door_accepts_a_second_remark_over_faint_noise(verifier):
+    door, outlet = door_of(verifier, mode="listen", false_accept_rate=0.01)
+    speech = np.r_[hiss(1, 0), visit(OWNER, 1, 3), hiss(2, 0), visit(OWNER, 4, 3), hiss(2, 0)]
+    speak(door, speech + hiss(11))
+    assert reasons(outlet) == ["match", "match"]
+
+
+def test_tagged_audio_starts_no_attempt_at_a_listening_door(verifier):
+    door, outlet = door_of(verifier, mode="listen", false_accept_rate=0.01)
+    door.claim(b'{"speaker": "ana", "attempt": "x"}', 0)
+    speech = np.r_[visit(STRANGER, seconds=2), hiss(2), visit(OWNER, 1)]
+    door.audio(Packet(0, RATE, speech.tobytes(), "x"), 0)
+    assert reasons(outlet) == ["mismatch"]
+
+
+def test_a_claims_id_is_remembered_for_ten_minutes(verifier):
+    door, outlet = door_of(verifier)
+    for now in (0, 599, 601):
+        door.claim(b'{"speaker": "cy", "attempt": 1}', now)
+    assert len(outlet.decisions) == 2

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from streamver.daemons.packets import BadPacketError, Packet, audio_reader, read_claim
-from streamver.daemons.replay import _shares_run, landmarks
+from streamver.daemons.replay import _peaks, _shares_run, landmarks
 
-from streamver.audio import audio_files, read_file
+from streamver.audio import audio_files, convert, read_file
 from streamver.settings import DoorSettings
 
-from ..voices import OWNER, RATE, visit
+from ..voices import OWNER, RATE, visit, voice
 from .test_neighbours import wav
 
 DOORS = [DoorSettings(), DoorSettings(format="hermes"), DoorSettings(format="pcm", rate=RATE)]
@@ -75,7 +75,7 @@ def test_landmarks_are_the_locally_loudest_samples():
     heights = np.abs(pcm.astype(float))
     peaks = [n for n in range(320, len(pcm) - 320) if heights[n - 320 : n + 321].argmax() == 320]
     np.testing.assert_allclose(
-        landmarks(pcm), np.c_[np.diff(peaks), np.diff(np.log(heights[peaks]))], atol=1e-5
+        _peaks(pcm), np.c_[np.diff(peaks), np.diff(np.log(heights[peaks]))], atol=1e-5
     )
 
 
@@ -86,3 +86,11 @@ def test_fresh_speech_is_never_taken_for_a_copy(trials):
     )
     assert not any(_shares_run(clip, known) for clip in clips)
     assert all(_shares_run(clip[3:], clip) for clip in clips)
+
+
+@pytest.mark.parametrize("rate", [8_000, 11_025, 44_100])
+def test_any_two_seconds_of_a_resampled_copy_are_recognised(rate):
+    known = landmarks(voice(OWNER))
+    for start in range(1_001, 18 * RATE, 20_011):
+        copy = convert(convert(voice(OWNER)[start : start + 2 * RATE] // 5, RATE, rate), rate)
+        assert _shares_run(landmarks(copy), known)
