@@ -96,11 +96,11 @@ def run(bench):
         bench.compare(f"Scoring against {name}", ours, theirs, "us per frame")
 
     panel, layer = contenders[0][0].panel(models), bench.verifier.judge.engine._network.wide
-    vector = np.zeros((1, 1024), np.float32)
+    vector = np.zeros((4, 1024), np.float32)
     widths = (
         vector_width(tree._node_score, background.nodes[0], frames[0]),
         vector_width(
-            shared._add_products, np.zeros(1, np.int32), vector, *panel, np.zeros(N_MODELS)
+            shared._add_products, np.zeros(4, np.int32), vector, *panel, np.zeros(N_MODELS)
         ),
         vector_width(voiceprint._dense, layer, vector[0], vector[0].copy(), 0.0),
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import aiomqtt
+from paho.mqtt.client import MQTTMessageInfo
 
 from ..errors import SettingsError
 from ..settings import MqttSettings
@@ -21,6 +22,7 @@ LINK_TIMEOUT_SECONDS = 3
 log = logging.getLogger(__name__)
 
 Handler = Callable[[aiomqtt.Message], None]
+Send = Callable[[str, bytes, int, bool], MQTTMessageInfo]  # (topic, payload, QoS, retain)
 
 
 class Broker:
@@ -95,6 +97,15 @@ async def until_lost(client: aiomqtt.Client) -> None:
     """Raise MqttError when the connection ends."""
     async for _ in client.messages:
         pass
+
+
+def without_waiting(client: aiomqtt.Client) -> Send:
+    """Publish through the paho client inside; `client.publish` cannot be used afterwards.
+
+    Awaiting each message's confirmation would cost as much as scoring the audio behind it.
+    """
+    client._client.on_publish = None
+    return client._client.publish
 
 
 def _handing_to(handler: Handler) -> type[asyncio.Queue[aiomqtt.Message]]:

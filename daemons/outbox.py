@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 
-import aiomqtt
 import msgspec
+from paho.mqtt.client import MQTTMessageInfo
 
 from ..attempt import Answer, Question
 from ..messages import AttemptId, Decision, Score, Update
 from ..settings import topic
+from .broker import Send
 from .presence import MAX_LAG_SECONDS
 
 MAX_PENDING_SCORES = 2_000
@@ -23,17 +25,17 @@ audit = logging.getLogger("streamver.audit")
 class Outbox:
     """A door's `Outlet`. It publishes in order, without making the door wait."""
 
-    def __init__(self, client: aiomqtt.Client, executor: Executor) -> None:
-        self._client, self._executor = client, executor
+    def __init__(self, send: Send, executor: Executor) -> None:
+        self._send, self._executor = send, executor
         self._loop = asyncio.get_running_loop()
-        self._pending: set[asyncio.Task[None]] = set()
+        self._unsent: deque[MQTTMessageInfo] = deque()
         self._retained: dict[str, bytes] = {}
         self.questions: dict[Future[Answer], float] = {}  # and when each was asked
         self.is_open = True
 
     def score(self, door: str, score: Score) -> None:
         """Publish how an attempt is going, unless the broker cannot keep up."""
-        if len(self._pending) < MAX_PENDING_SCORES:
+        if len(self._unsent) < MAX_PENDING_SCORES:
             self.publish(topic(door, "score"), msgspec.json.encode(score))
 
     def decide(self, door: str, attempt: AttemptId, update: Update, now: float) -> None:
@@ -67,23 +69,20 @@ class Outbox:
     def publish(self, name: str, payload: bytes, qos: int = 0, retain: bool = False) -> None:
         """Send a message, or lose it with the connection."""
         if self.is_open:
-            task = self._loop.create_task(self._send(name, payload, qos, retain))
-            self._pending.add(task)
-            task.add_done_callback(self._pending.discard)
+            self._unsent.append(self._send(name, payload, qos, retain))
+            self._forget_sent()
 
     async def flush(self) -> None:
-        """Give what is pending a moment to leave."""
-        if self._pending:
-            await asyncio.wait(self._pending, timeout=1)
+        """Give what is unsent a moment to leave."""
+        deadline = time.monotonic() + 1
+        while self._unsent and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+            self._forget_sent()
 
     def close(self) -> None:
         """Send nothing more, now or later."""
         self.is_open = False
-        for task in self._pending:
-            task.cancel()
 
-    async def _send(self, name: str, payload: bytes, qos: int, retain: bool) -> None:
-        try:
-            await self._client.publish(name, payload, qos, retain)
-        except aiomqtt.MqttError as error:  # the heartbeat will end a connection that is broken
-            log.debug("%s was not delivered: %s", name, error)
+    def _forget_sent(self) -> None:
+        while self._unsent and (self._unsent[0].rc or self._unsent[0].is_published()):
+            self._unsent.popleft()

@@ -16,7 +16,7 @@ from ..messages import Reason
 from ..settings import topic
 from ..verifier import Verifier
 from . import home_assistant
-from .broker import LINK_TIMEOUT_SECONDS, Broker, until_lost
+from .broker import LINK_TIMEOUT_SECONDS, Broker, until_lost, without_waiting
 from .door import Door, Memory
 from .microphone import Microphones
 from .outbox import Outbox
@@ -58,7 +58,7 @@ class Session:
         self._client = broker.connect(
             self._receive, aiomqtt.Will(self._availability, "offline", 1, True)
         )
-        self.outbox = Outbox(self._client, executor)
+        self.outbox = Outbox(without_waiting(self._client), executor)
         self.doors = {
             name: Door(name, verifier, keeper.guard, self.outbox, memories[name])
             for name in self._settings.doors

@@ -88,7 +88,7 @@ class Engine:
             return np.array([0.0, 1.0])
         found = affinities(self.background, model, self.background.cohort)
         scores = (found - usual["mean"]) / usual["deviation"]
-        return np.array([scores.mean(), scores.std()])
+        return np.array([scores.mean(), scores.std()], float)
 
     def _steadiness(self, recordings: Sequence[Sequence[Frames]]) -> Floats:
         """Measured within each recording. A low value lowers the bar, so it is held to a range."""
@@ -96,7 +96,7 @@ class Engine:
         for prints in self.voiceprints(recordings):
             total += (prints.sum(0) ** 2).sum() - len(prints)
             n_pairs += len(prints) * (len(prints) - 1)
-        return np.array(np.clip(total / n_pairs if n_pairs else 1, *_STEADINESS_RANGE))
+        return np.array(np.clip(total / n_pairs if n_pairs else 1, *_STEADINESS_RANGE), float)
 
 
 def affinities(background: Background, model: Model, others: Sequence[Model]) -> Floats:

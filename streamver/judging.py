@@ -24,6 +24,8 @@ from .settings import Settings
 if TYPE_CHECKING:
     from .confirm.stage import SecondStage
 
+_PROFILE_REVISION = 1  # raise it when profiles are made differently, so that caches are rebuilt
+
 
 class Judge:
     """Makes profiles, hearings and tests that fit one another."""
@@ -37,7 +39,7 @@ class Judge:
                     "make one with `streamver train --config`, and name it with --background"
                 )
         self.settings, self.engine = settings, Engine(background, settings.scoring)
-        self.maker = background.fingerprint
+        self.maker = f"{_PROFILE_REVISION}-{background.fingerprint}"
         self.second_stage: SecondStage | None = None
         if settings.confirm:
             from .confirm import stage
@@ -72,7 +74,7 @@ class Judge:
 
     def hearing(self, lineup: Lineup, rate: int, max_seconds: float | None = None) -> Hearing:
         """Start hearing a stream. Without a calibration, the likeness stands in as evidence."""
-        ratio = self._calibration and self._calibration.ratio(lineup.has_site)
+        ratio = self._calibration.ratio(lineup.has_site) if self._calibration else None
         max_seconds = max_seconds or self.settings.decision.max_seconds
         interval = self.settings.scoring.score_interval_ms
         return Hearing(self.engine, lineup, ratio, rate, max_seconds, interval)

@@ -51,7 +51,10 @@ class SpeechGate:
         """Return the frames that pass, scaled to the speech level, and which were speech."""
         size, rate = self._vote_bytes, self._rate
         loud = _amplify(pcm, size // 2, self._state).tobytes()
-        votes = [self._is_speech(loud[at : at + size], rate) for at in range(0, len(loud), size)]
+        votes = [
+            self._is_speech(loud[at : at + size], rate, size // 2)
+            for at in range(0, len(loud), size)
+        ]
         return _select(powers, bytes(votes), voiced, self._state, self._held)
 
 
@@ -74,12 +77,14 @@ def _amplify(pcm: Pcm, n_per_vote: int, state: Records) -> Pcm:
 @kernel
 def _percentile(histogram: Ints, fraction: float) -> float:
     """The decibels below which `fraction` of the histogram's frames lie."""
-    remaining = fraction * histogram.sum()
-    for index in range(len(histogram)):
-        remaining -= histogram[index]
-        if remaining <= 0:
-            return float(index + 1 + remaining / max(histogram[index], 1))
-    return float(len(histogram))
+    total, index = np.int32(0), 0
+    for n in range(len(histogram)):
+        total = np.int32(total + histogram[n])  # stays 32-bit, and so vectorises
+    wanted, below = fraction * total, 0
+    while below + histogram[index] < wanted:
+        below += histogram[index]
+        index += 1
+    return float(index + (wanted - below) / max(histogram[index], 1))
 
 
 @kernel

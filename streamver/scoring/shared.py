@@ -19,6 +19,7 @@ from .scorer import Model
 from .tree import Alignment
 
 _LANES = 16  # rows are padded to whole vectors
+_GROUP = 4  # nodes taken together, since adding up a vector's lanes costs more than filling them
 
 
 class Offsets(NamedTuple):
@@ -70,7 +71,7 @@ def _sum_per_node(
 ) -> tuple[Ints, Floats]:
     """The distinct nodes of an alignment, and for each, sum_t share (x_t - mean) / deviation."""
     places = np.full(len(means), -1, np.int32)
-    visited = np.empty(min(len(nodes), len(means)), np.int32)
+    visited = np.zeros(min(len(nodes), len(means)) + _GROUP, np.int32)
     sums = np.zeros((len(visited), width), np.float32)
     n_visited = 0
     for entry in range(len(nodes)):
@@ -81,7 +82,7 @@ def _sum_per_node(
         total, frame, share = sums[places[k]], frames[rows[entry]], shares[entry]
         for d in range(len(frame)):
             total[d] += share * (frame[d] - means[k, d]) * inverse_deviations[k, d]
-    return visited[:n_visited], sums
+    return visited[: n_visited + -n_visited % _GROUP], sums  # padded with sums of zero
 
 
 @kernel
@@ -89,10 +90,18 @@ def _add_products(
     visited: Ints, sums: Floats, rows: Records, steps: Floats, totals: Floats
 ) -> None:
     """totals[m] += step_m sum_k sums_k . offset_{k, m}."""
-    for place in range(len(visited)):
-        models, total = rows[visited[place]], sums[place]
-        for m in range(len(models)):
-            offset, product = models[m]["offset"], np.float32(0)
-            for d in range(len(offset)):
-                product += total[d] * np.float32(offset[d])
+    for at in range(0, len(visited), _GROUP):
+        w, x, y, z = sums[at], sums[at + 1], sums[at + 2], sums[at + 3]
+        nodes = (
+            rows[visited[at]],
+            rows[visited[at + 1]],
+            rows[visited[at + 2]],
+            rows[visited[at + 3]],
+        )
+        for m in range(len(steps)):
+            a, b = nodes[0][m]["offset"], nodes[1][m]["offset"]
+            c, d = nodes[2][m]["offset"], nodes[3][m]["offset"]
+            product = np.float32(0)
+            for n in range(len(a)):
+                product += w[n] * a[n] + x[n] * b[n] + y[n] * c[n] + z[n] * d[n]
             totals[m] += steps[m] * product

@@ -3,6 +3,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ from streamver.daemons.outbox import Outbox
 
 from streamver.settings import load_settings
 
-from ..voices import cli, program
+from ..voices import ROOT, cli, program
 from .rig import require, until
 
 
@@ -94,3 +95,22 @@ def test_what_root_enrols_belongs_to_the_stores_owner(tmp_path):
     os.chown(tmp_path, owner, -1)
     Verifier(tmp_path).enrol("ana", voice(OWNER), RATE)
     assert {path.stat().st_uid for path in tmp_path.rglob("*")} == {owner}
+
+
+def test_after_warming_up_no_attempt_compiles_anything(store, tmp_path):
+    script = """
+import sys
+from numba.core import dispatcher
+from streamver.daemons.door import Door, Memory
+from streamver.daemons.replay import ReplayGuard
+from streamver.daemons.service import Setup
+from tests.daemons.test_door import OWNER, Outlet, reasons, speak, visit
+verifier, outlet = Setup.load(sys.argv[1]).verifier, Outlet()
+dispatcher.Dispatcher.compile = None
+door = Door("front", verifier, ReplayGuard(verifier.store), outlet, Memory())
+door.claim(b"{}", 0)
+speak(door, visit(OWNER, 1))
+print(*reasons(outlet))
+"""
+    (config := tmp_path / "c.toml").write_text(f'store = "{store}"\n[doors.front]')
+    assert subprocess.check_output([sys.executable, "-c", script, config], cwd=ROOT) == b"match\n"
