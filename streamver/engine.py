@@ -8,7 +8,7 @@ import numpy as np
 from .archive import under
 from .arrays import Floats
 from .background import Background
-from .dsp.frontend import Frames
+from .dsp.frontend import Frames, narrowness
 from .errors import SettingsError
 from .scoring.adaptation import Adaptation
 from .scoring.comparison import Comparison, Lineup, Profile, Shared, setting_of
@@ -18,6 +18,7 @@ from .scoring.voiceprint import Network, VoiceprintStream
 from .settings import ScoringSettings
 
 _STRETCH_FRAMES = 200
+_NARROW_DISCOUNT = 0.055  # on every cosine with an enrolment that has no treble
 _STEADINESS_RANGE = (0.33, 0.7)
 
 
@@ -46,9 +47,10 @@ class Engine:
         for piece in pieces:
             found = self.background.tree.align(piece.features, self.background.header.model.beam)
             np.add.at(counts, found.nodes, found.shares)
+        voiceprint = stream.current() * np.float32(1 - _NARROW_DISCOUNT * narrowness(recordings))
         setting = setting_of(counts, self._shared.leaf_weights)
         return Profile(
-            model, self._impostors(model), stream.current(), self._steadiness(recordings), setting
+            model, self._impostors(model), voiceprint, self._steadiness(recordings), setting
         )
 
     def lineup(self, profiles: Sequence[Profile], site: Profile | None = None) -> Lineup:

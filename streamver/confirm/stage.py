@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import Floats, Pcm
 from ..audio import RATE
 from ..background import DATA, Background
+from ..dsp.frontend import narrowness
 from ..enrolment import Recording
 from ..errors import ModelError
 from ..files import replacing
@@ -22,6 +23,7 @@ SHIPPED = DATA / "campplus.json"
 VERSION = 1
 _SAME_MODEL_DISTANCE = 0.1  # between probes; another export of one model stays far below
 _MAX_PIECES = 6
+_NARROW_DISCOUNT = 0.27  # a wide-band model takes a missing treble for part of the voice
 
 
 class StageCalibration(msgspec.Struct, frozen=True):
@@ -87,5 +89,6 @@ def enrolment_embedding(embedder: Embedder, recordings: Sequence[Recording]) -> 
     spoken = [(n_frames, pcm) for n_frames, pcm in pieces if n_frames >= most / 3]
     chosen = spoken[:: -(-len(spoken) // _MAX_PIECES)]
     total = np.sum([(1 + n_frames) * embedder.embed(pcm) for n_frames, pcm in chosen], axis=0)
-    unit: Floats = total / np.linalg.norm(total)
-    return unit
+    length = 1 - _NARROW_DISCOUNT * narrowness([own.pieces for own in recordings])
+    embedding: Floats = total * (length / np.linalg.norm(total))
+    return embedding

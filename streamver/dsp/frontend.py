@@ -20,6 +20,7 @@ from .voicing import Voicing
 # models learn the features that an attempt will have.
 PIECE_SECONDS = 6
 _BAND_CENTRING = 20, 0.6  # the voiceprint does best with part of the mean gone, and soon
+_NARROW_TO_WIDE = -2.2, -1.3  # the top bands' log power against the rest, after centring
 
 
 class Frames(NamedTuple):
@@ -97,6 +98,17 @@ class SpeechStream:
         """Return the speech frames (n_frames, n_bands), and which of all the frames they are."""
         spectra, powers = self._filterbank.push(pcm)
         return self._gate.push(pcm, powers, self._voicing.push(spectra))
+
+
+def narrowness(recordings: Sequence[Sequence[Frames]]) -> float:
+    """0 if every recording has its treble, up to 1 if one has next to none, as after 8 kHz.
+
+    All voices sound more alike without it, so a narrow enrolment has to be matched more closely.
+    """
+    heard = [np.concatenate([piece.bands for piece in pieces]) for pieces in recordings]
+    means = [bands.mean(0) for bands in heard if len(bands) >= FRAMES_PER_SECOND]
+    trebles = [own[-len(own) * 3 // 20 :].mean() - own[: len(own) * 5 // 8].mean() for own in means]
+    return float(np.interp(min(trebles, default=0), _NARROW_TO_WIDE, (1, 0)))
 
 
 def step_samples(settings: FrontEndSettings) -> int:
