@@ -13,6 +13,7 @@ MIN_FRAMES = 20  # a node with less to learn from is starved
 _VARIANCE_FLOOR = 0.01  # of the variance of all frames
 _SHARD = 1 << 15  # a fixed size, so that the result does not depend on the number of cores
 _ITERATIONS_PER_LEVEL = 4
+_SPARE_ROUNDS = 3  # to make up for pruned leaves; chasing the last few can take hundreds
 _FRAMES_PER_LEAF = 500  # while growing: a coarse tree learns nothing from more
 
 
@@ -24,7 +25,9 @@ def grow(frames: Floats, n_leaves: int, beam: float, iterations: int) -> Tree:
     moments = frames.mean(0, np.float64, keepdims=True), frames.var(0, np.float64, keepdims=True)
     tree = Tree(np.zeros(1, int), np.ones(1), *moments)
     barren = np.zeros(1, bool)
-    while len(parents := _widest_leaves(tree, barren, n_leaves - len(tree.leaves))):
+    for _ in range((n_leaves - 1).bit_length() + _SPARE_ROUNDS):
+        if not len(parents := _widest_leaves(tree, barren, n_leaves - len(tree.leaves))):
+            break
         tree = _split(tree, parents)
         barren = np.pad(barren, (0, 2 * len(parents)))
         stride = max(1, len(frames) // max(_FRAMES_PER_LEAF * len(tree.leaves), _SHARD))
