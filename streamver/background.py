@@ -62,7 +62,9 @@ class Background:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that changes a score; calibrations and caches are keyed to it."""
-        digest = hashlib.sha256(msgspec.json.encode([self.header.frontend, self.header.model]))
+        # By way of JSON, so that 40 and 40.0 count as the same setting, as they will once saved.
+        header = msgspec.json.decode(msgspec.json.encode(self.header), type=Header)
+        digest = hashlib.sha256(msgspec.json.encode([header.frontend, header.model]))
         for name, array in sorted(self.arrays.items()):
             digest.update(name.encode())
             digest.update(np.ascontiguousarray(array).data)

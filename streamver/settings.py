@@ -39,8 +39,8 @@ class FrontEndSettings(Section, frozen=True):
 
     rate: Literal[8_000, 16_000] = 16_000
     frame_ms: Annotated[int, Meta(ge=10, le=64)] = 32
-    low_hz: Annotated[float, Meta(ge=0)] = 40
-    high_hz: float = 7_600
+    low_hz: Annotated[float, Meta(ge=0)] = 40.0
+    high_hz: float = 7_600.0
     bands: Annotated[int, Meta(ge=8, le=128)] = 80
     bands_per_filter: Count = 2  # the voiceprint wants narrow bands, and cepstra wide ones
     require_voicing: bool = True  # takes frames of 30 ms or more to see

@@ -19,6 +19,7 @@ from ..voices import COLLEAGUE, OWNER, RATE, STRANGER, cli, decide, hiss, progra
 from .rig import until
 
 ACCEPT, REJECT, REPLAY = ("accept", "match"), ("reject", "mismatch"), ("reject", "replay")
+ROUNDING = 1e-3  # another process may have compiled a kernel's float32 sums in another order
 SHORT = "[decision]\nmax_seconds = 2\n[doors.front]"
 
 
@@ -38,8 +39,8 @@ async def test_the_owner_twice_then_a_stranger(site, verifier):
             "door": "front",
             "decision": "accept",
             "speaker": "ana",
-            "score": expected.score,
-            "evidence": expected.evidence,
+            "score": pytest.approx(expected.score, abs=ROUNDING),
+            "evidence": pytest.approx(expected.evidence, abs=ROUNDING),
             "speech_seconds": expected.speech_seconds,
             "reason": "match",
             "time": pytest.approx(time.time(), abs=30),
@@ -276,7 +277,8 @@ async def test_second_opinions_run_beside_the_loop_with_the_apis_result(site, ca
         attempt, (whole,) = await panel.claim(), panel.packets(visit(OWNER), size=1 << 20)
         await asyncio.gather(panel.publish("audio", whole), panel.claim("nobody", "back"))
         decision = await panel.decision(attempt)
-        assert (decision["decision"], decision["evidence"]) == ("accept", expected.evidence)
+        assert decision["decision"] == "accept"
+        assert decision["evidence"] == pytest.approx(expected.evidence, abs=ROUNDING)
         assert panel.of("decision", "back")[0]["time"] < decision["time"]
 
 
