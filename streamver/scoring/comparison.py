@@ -124,10 +124,13 @@ def _measure(
     taken off: a steady enrolment, a setting like the enrolment's, and a match to the site.
     """
     scores = (totals - cohort.mean()) / (cohort.std() + 1e-9)
-    site = max(scores[-1], 0) if len(scores) > len(impostors) else 0
+    site = max(scores[-1], 0.0) if len(scores) > len(impostors) else 0.0
     likeness = np.empty(len(impostors))
     for n in range(len(likeness)):
         normalised = (scores[n] - impostors[n, 0]) / impostors[n, 1]
+        if not len(voiceprint):  # the weights mean nothing without one
+            likeness[n] = normalised - site
+            continue
         likeness[n] = (
             _dot(voiceprints[n], voiceprint)
             + _SCORE_WEIGHT * _SCORE_LIMIT * math.tanh(normalised / _SCORE_LIMIT)
