@@ -48,6 +48,8 @@ async def test_an_accept_that_is_stuck_in_the_network_opens_nothing(site):
         await asyncio.sleep(5)
         panel.of("status").clear()
         cable.flowing.set()
+        # The old connection's last `ready` was stuck too, and arrives first.
+        await until(lambda: "starting" in [status["state"] for status in panel.of("status")])
         await panel.state()
         assert [
             d for d in panel.of("decision") if d["attempt"] == attempt and d["decision"] == "accept"
