@@ -48,7 +48,7 @@ class Bench:
         """The default features of each speaker in the corpus."""
         frontend = self.verifier.judge.engine.frontend
         speech = (np.concatenate(talker.read(RATE)) for talker in find_talkers(self.corpus))
-        return [frontend.features(convert(own, RATE)) for own in speech]
+        return [frontend.frames(convert(own, RATE)).features for own in speech]
 
     def show(self, name, value):
         print(f"  {name:62} {value}", flush=True)

@@ -76,7 +76,7 @@ def run(bench):
     background = grow(np.concatenate(bench.features), N_LEAVES, beam, 2)
     adaptation = Adaptation(background, ModelSettings())
     models = [adaptation.adapt(own) for own in sorted(bench.features, key=len)[-N_MODELS:]]
-    frames = np.concatenate([frontend.features(pcm) for _, pcm in bench.clips[:100]])
+    frames = np.concatenate([frontend.frames(pcm).features for _, pcm in bench.clips[:100]])
     blocks = np.split(frames[:N_FRAMES], N_FRAMES // 10)
     contenders = [
         (shared.SharedSearch(adaptation, beam), blocks),

@@ -29,7 +29,6 @@ class Outbox:
         self._send, self._executor = send, executor
         self._loop = asyncio.get_running_loop()
         self._unsent: deque[MQTTMessageInfo] = deque()
-        self._retained: dict[str, bytes] = {}
         self.questions: dict[Future[Answer], float] = {}  # and when each was asked
         self.is_open = True
 
@@ -60,11 +59,9 @@ class Outbox:
         self.questions[future] = time.monotonic()
         future.add_done_callback(lambda done: self._loop.call_soon_threadsafe(answered, done))
 
-    def retain(self, name: str, payload: bytes, again: bool = False) -> None:
-        """Publish a retained message, if it has changed."""
-        if again or self._retained.get(name) != payload:
-            self._retained[name] = payload
-            self.publish(name, payload, qos=1, retain=True)
+    def retain(self, name: str, payload: bytes) -> None:
+        """Publish a message that later subscribers get too."""
+        self.publish(name, payload, qos=1, retain=True)
 
     def publish(self, name: str, payload: bytes, qos: int = 0, retain: bool = False) -> None:
         """Send a message, or lose it with the connection."""

@@ -21,18 +21,9 @@ from .door import Door, Memory
 from .microphone import Microphones
 from .outbox import Outbox
 from .packets import BadPacketError, Packet, audio_reader
-from .presence import (
-    BEAT_SECONDS,
-    MAX_LAG_SECONDS,
-    Heartbeat,
-    Presence,
-    Status,
-    daemon_topic,
-    new_instance,
-)
+from .presence import BEAT_SECONDS, INSTANCE, Heartbeat, Presence, Status, daemon_topic
 from .storekeeper import Storekeeper
 
-_INSTANCE = new_instance()
 _FAULTS = ("lost", "repeated", "restarts", "malformed", "too_fast", "repeated_claims")
 _COUNTS_SECONDS = 1.0  # between updates of a status' counts
 
@@ -63,7 +54,7 @@ class Session:
             name: Door(name, verifier, keeper.guard, self.outbox, memories[name])
             for name in self._settings.doors
         }
-        self.presence = Presence(_INSTANCE, self.doors, time.monotonic())
+        self.presence = Presence(self.doors)
         self.statuses: dict[str, Status] = {}
         self._counted_at = 0.0
         self._routes = self._route()
@@ -75,7 +66,7 @@ class Session:
                 # Audio is of use only at once, but a claim must not be lost.
                 topics = [(name, int(name.endswith("/claim"))) for name in self._routes]
                 await self._client.subscribe([*topics, (daemon_topic("+", "heartbeat"), 0)])
-                self.presence = Presence(_INSTANCE, self.doors, time.monotonic())
+                self.presence.start(time.monotonic())
                 self._announce()
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(until_lost(self._client), name="link")
@@ -112,11 +103,7 @@ class Session:
         if route := self._routes.get(message.topic.value):
             route(message.payload, now)
             return
-        was = (
-            self.presence.settled,
-            self.presence.contested,
-            self.presence.lag(now) > MAX_LAG_SECONDS,
-        )
+        was = self.presence.settled, self.presence.contested, self.presence.is_lagging(now)
         self.presence.hear(message.payload, now)
         if was != (self.presence.settled, self.presence.contested, False):
             self._review(now)
@@ -142,7 +129,7 @@ class Session:
 
     def _check_lag(self, door: Door, now: float) -> None:
         """After a stall, the backlog is read before the next heartbeat is due."""
-        if self.presence.lag(now) > MAX_LAG_SECONDS:
+        if self.presence.is_lagging(now):
             door.bar("lag", now)
 
     def _on_home_assistant(self, payload: bytes, now: float) -> None:
@@ -152,17 +139,17 @@ class Session:
     def _announce(self) -> None:
         """Statuses first, so that `online` never vouches for ones left by an earlier run."""
         self._review(time.monotonic())
-        self.outbox.retain(self._availability, b"online", again=True)
+        self.outbox.retain(self._availability, b"online")
         if self._settings.daemon.home_assistant:
             for name, payload in home_assistant.discovery(self.doors, self._availability):
-                self.outbox.retain(name, payload, again=True)
+                self.outbox.retain(name, payload)
 
     async def _beat(self) -> NoReturn:
         while True:
             now = time.monotonic()
             lag = round(self.presence.lag(now), 3)
             levels = {name: door.intake.level_db(now) for name, door in self.doors.items()}
-            beat = msgspec.json.encode(Heartbeat(self._id, _INSTANCE, now, lag, levels))
+            beat = msgspec.json.encode(Heartbeat(self._id, INSTANCE, now, lag, levels))
             self.outbox.publish(daemon_topic(self._id, "heartbeat"), beat)
             self._review(now)
             if lag > LINK_TIMEOUT_SECONDS:
@@ -173,7 +160,7 @@ class Session:
 
     def _review(self, now: float) -> None:
         """Let time pass at every door, and publish what has changed."""
-        if self.presence.lag(now) <= MAX_LAG_SECONDS:  # a rival's silence may be our own delay
+        if not self.presence.is_lagging(now):  # a rival's silence may be our own delay
             self.presence.review(now)
         if recount := now - self._counted_at > _COUNTS_SECONDS:
             self._counted_at = now
@@ -190,12 +177,14 @@ class Session:
             if state != old.state:
                 log.info("%s: %s %s", name, state, detail)
             if old.state == "conflict" != state:  # a namesake's last will may have said offline
-                self.outbox.retain(self._availability, b"online", again=True)
+                self.outbox.retain(self._availability, b"online")
 
     def _obstacle(self, door: str, now: float) -> tuple[Reason | None, str]:
         """What keeps a door from serving claims."""
-        if self.presence.lag(now) > MAX_LAG_SECONDS or not self.presence.settled:
-            return "lag", "" if not self.presence.settled else "messages wait for over a second"
+        if not self.presence.settled:
+            return "lag", ""
+        if self.presence.is_lagging(now):
+            return "lag", "messages wait for over a second"
         if door in self.presence.contested:
             return "conflict", f"the daemon {self.presence.contested[door]} serves this door too"
         try:

@@ -14,6 +14,7 @@ from .scoring.adaptation import Adaptation
 from .scoring.comparison import Comparison, Lineup, Profile, Shared, setting_of
 from .scoring.scorer import Model, Scorer
 from .scoring.shared import SharedSearch
+from .scoring.statistics import collect
 from .scoring.voiceprint import Network, VoiceprintStream
 from .settings import ScoringSettings
 
@@ -31,26 +32,22 @@ class Engine:
             raise SettingsError(f"`cohort_size` cannot exceed the model's {len(cohort)} impostors")
         self.background, self.frontend = background, background.frontend
         self.scorer = make_scorer(background, scoring)
-        cohort, tree = cohort[: scoring.cohort_size], background.tree
-        leaf_weights = tree.weights * (tree.left == 0)
+        cohort, leaf_weights = cohort[: scoring.cohort_size], background.tree.leaf_weights
         self._shared = Shared(self.scorer, self.scorer.panel(cohort), len(cohort), leaf_weights)
         arrays = under("voiceprint", background.arrays)
         self._network = Network.from_arrays(arrays) if arrays else None
 
-    def profile(self, recordings: Sequence[Sequence[Frames]]) -> Profile:
-        """Sum up whoever speaks in `recordings`, each of which comes in pieces."""
-        pieces, stream = [piece for own in recordings for piece in own], self.voiceprint_stream()
-        for piece in pieces:
-            stream.push(piece.bands)
-        model = self.scorer.adapt(np.concatenate([piece.features for piece in pieces]))
-        counts = np.zeros_like(self._shared.leaf_weights)
-        for piece in pieces:
-            found = self.background.tree.align(piece.features, self.background.header.model.beam)
-            np.add.at(counts, found.nodes, found.shares)
-        voiceprint = stream.current() * np.float32(1 - _NARROW_DISCOUNT * narrowness(recordings))
-        setting = setting_of(counts, self._shared.leaf_weights)
+    def profile(self, recordings: Sequence[Frames]) -> Profile:
+        """Sum up whoever speaks in `recordings`."""
+        features, bands, _ = map(np.concatenate, zip(*recordings, strict=True))
+        model, tree = self.scorer.adapt(features), self.background.tree
+        counts = collect(tree, features, self.background.header.model.beam).counts
         return Profile(
-            model, self._impostors(model), voiceprint, self._steadiness(recordings), setting
+            model,
+            self._impostors(model),
+            self._voiceprint(bands) * np.float32(1 - _NARROW_DISCOUNT * narrowness(recordings)),
+            self._steadiness(recordings),
+            setting_of(counts, len(features), tree.leaf_weights),
         )
 
     def lineup(self, profiles: Sequence[Profile], site: Profile | None = None) -> Lineup:
@@ -62,15 +59,11 @@ class Engine:
 
     def compare(self, lineup: Lineup) -> Comparison:
         """Start scoring a new stream against `lineup`."""
-        return Comparison(self._shared, self.voiceprint_stream(), lineup)
+        return Comparison(self._shared, VoiceprintStream(self._network), lineup)
 
-    def voiceprint_stream(self) -> VoiceprintStream:
-        """A running voiceprint; always empty if the model has no network."""
-        return VoiceprintStream(self._network)
-
-    def voiceprints(self, recordings: Sequence[Sequence[Frames]]) -> list[Floats]:
+    def voiceprints(self, recordings: Sequence[Frames]) -> list[Floats]:
         """For each recording, a print for every two seconds of speech. Short ones count as one."""
-        heard = [np.concatenate([piece.bands for piece in pieces]) for pieces in recordings]
+        heard = [own.bands for own in recordings]
         groups = [bands for bands in heard if len(bands) >= 2 * _STRETCH_FRAMES]
         if short := [bands for bands in heard if len(bands) < 2 * _STRETCH_FRAMES]:
             groups.append(np.concatenate(short))
@@ -81,7 +74,7 @@ class Engine:
         ]
 
     def _voiceprint(self, bands: Floats) -> Floats:
-        stream = self.voiceprint_stream()
+        stream = VoiceprintStream(self._network)
         stream.push(bands)
         return stream.current()
 
@@ -92,7 +85,7 @@ class Engine:
         scores = (found - usual["mean"]) / usual["deviation"]
         return np.array([scores.mean(), scores.std()], float)
 
-    def _steadiness(self, recordings: Sequence[Sequence[Frames]]) -> Floats:
+    def _steadiness(self, recordings: Sequence[Frames]) -> Floats:
         """Measured within each recording. A low value lowers the bar, so it is held to a range."""
         total, n_pairs = 0.0, 0
         for prints in self.voiceprints(recordings):
@@ -107,8 +100,7 @@ def affinities(background: Background, model: Model, others: Sequence[Model]) ->
     Only eigenchannels give supervectors the common length that this relies on.
     """
     assert background.eigenchannels
-    tree = background.tree
-    weighted = (model["offsets"] * (tree.weights * (tree.left == 0))[:, None]).ravel()
+    weighted = (model["offsets"] * background.tree.leaf_weights[:, None]).ravel()
     products = [
         np.einsum("n,n", weighted, other["offsets"].ravel()) * other["step"] for other in others
     ]

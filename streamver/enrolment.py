@@ -28,12 +28,12 @@ class Recording:
     """Audio at the store's rate, and the speech in it."""
 
     pcm: Pcm
-    pieces: list[Frames]
+    frames: Frames
 
     @property
     def speech_seconds(self) -> float:
         """How much of it is speech."""
-        return sum(int(piece.is_speech.sum()) for piece in self.pieces) / FRAMES_PER_SECOND
+        return int(self.frames.is_speech.sum()) / FRAMES_PER_SECOND
 
 
 class SpeechMeter:
@@ -61,7 +61,7 @@ class SpeechMeter:
 def analyse(frontend: FrontEnd, pcm: Pcm) -> Recording:
     """Find the speech in audio that is at the store's rate."""
     rate = frontend.settings.rate
-    return Recording(pcm, list(frontend.pieces(pcm if rate == RATE else convert(pcm, RATE, rate))))
+    return Recording(pcm, frontend.frames(pcm if rate == RATE else convert(pcm, RATE, rate)))
 
 
 def check_sound(recordings: Sequence[Recording], least_seconds: float = MIN_SPEECH_SECONDS) -> None:
@@ -82,7 +82,7 @@ def check_sound(recordings: Sequence[Recording], least_seconds: float = MIN_SPEE
 
 def check_one_voice(engine: Engine, recordings: Sequence[Recording]) -> None:
     """Refuse two people, either of whom could then open the door."""
-    prints = engine.voiceprints([recording.pieces for recording in recordings])
+    prints = engine.voiceprints([recording.frames for recording in recordings])
     for own in prints:
         if _rift(own) > _MAX_RIFT:
             raise EnrolmentError("two different people seem to speak in this recording")

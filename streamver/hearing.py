@@ -41,9 +41,9 @@ class Hearing:
             round(max_seconds * 1000 / LOOK_MS) * LOOK_MS * self._per_ms, np.int16
         )
         self._most_at_once = math.ceil((max_seconds + 1) * rate)
-        self._n_held = self._n_heard = self._n_speech = self._n_speech_offered = 0
+        self._n_held = self._n_heard = self._n_speech = 0
         self._first_speech = self._last_speech = 0
-        self._ended = self._done = False
+        self._ended = self._done = self._has_offered = False
 
     @property
     def has_scored(self) -> bool:
@@ -102,8 +102,8 @@ class Hearing:
 
     def _offer_opinion(self, speech_seconds: float) -> bool:
         scheduled = self._done or self._n_heard % (OPINION_MS * self._per_ms) == 0
-        first = not self._n_speech_offered and speech_seconds >= FIRST_OPINION_SPEECH_SECONDS
+        first = not self._has_offered and speech_seconds >= FIRST_OPINION_SPEECH_SECONDS
         if first or (scheduled and self._n_speech):
-            self._n_speech_offered = self._n_speech
+            self._has_offered = True
             return True
         return False

@@ -67,7 +67,7 @@ class Judge:
 
     def profile_of(self, recordings: Sequence[Recording]) -> Profile:
         """As `profile`, when the speech has been found already."""
-        profile = self.engine.profile([own.pieces for own in recordings])
+        profile = self.engine.profile([own.frames for own in recordings])
         if self.second_stage:
             return profile._replace(embedding=self.second_stage.enrol(recordings))
         return profile

@@ -81,7 +81,7 @@ def store(verifier, tmp_path):
 @pytest.fixture(scope="session")
 def frames(background):
     """Features of two voices."""
-    return {name: background.frontend.features(voice(name)) for name in (OWNER, COLLEAGUE)}
+    return {name: background.frontend.frames(voice(name)).features for name in (OWNER, COLLEAGUE)}
 
 
 @pytest.fixture(scope="session")

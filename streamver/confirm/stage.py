@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Floats, Pcm
 from ..audio import RATE
 from ..background import DATA, Background
-from ..dsp.frontend import narrowness
+from ..dsp.frontend import count_pieces, narrowness
 from ..enrolment import Recording
 from ..errors import ModelError
 from ..files import replacing
@@ -79,16 +79,16 @@ class SecondStage:
 
 def enrolment_embedding(embedder: Embedder, recordings: Sequence[Recording]) -> Floats:
     """The mean over a few pieces that are mostly speech, spread over all recordings."""
-    pieces = [
-        (len(frames.bands), pcm)
-        for own in recordings
-        for frames, pcm in zip(own.pieces, np.array_split(own.pcm, len(own.pieces)), strict=True)
-        if len(pcm) >= RATE // 10
-    ]
+    pieces = []
+    for own in recordings:
+        n_pieces = count_pieces(len(own.pcm) / RATE)
+        amounts = map(np.sum, np.array_split(own.frames.is_speech, n_pieces))
+        if len(own.pcm) >= RATE // 10:
+            pieces += zip(amounts, np.array_split(own.pcm, n_pieces), strict=True)
     most = max(n_frames for n_frames, _ in pieces)
     spoken = [(n_frames, pcm) for n_frames, pcm in pieces if n_frames >= most / 3]
     chosen = spoken[:: -(-len(spoken) // _MAX_PIECES)]
     total = np.sum([(1 + n_frames) * embedder.embed(pcm) for n_frames, pcm in chosen], axis=0)
-    length = 1 - _NARROW_DISCOUNT * narrowness([own.pieces for own in recordings])
+    length = 1 - _NARROW_DISCOUNT * narrowness([own.frames for own in recordings])
     embedding: Floats = total * (length / np.linalg.norm(total))
     return embedding

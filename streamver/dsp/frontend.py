@@ -1,6 +1,6 @@
 """The chain of stages that training, enrolment and live scoring all run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -51,18 +51,14 @@ class FrontEnd:
         cepstra = cepstral_transform(settings)(powers)
         unit = np.ones(settings.coefficients * (settings.deltas + 1), np.float32)
         unscaled = cls(settings, np.log(powers).mean(0), cepstra.mean(0), cepstra.std(0), unit)
-        features = np.concatenate([unscaled.features(pcm) for pcm in recordings])
+        features = np.concatenate([unscaled.frames(pcm).features for pcm in recordings])
         return replace(unscaled, scale=1 / features.std(0))
 
-    def features(self, pcm: Pcm) -> Floats:
-        """All the feature frames of a whole recording."""
-        return np.concatenate([piece.features for piece in self.pieces(pcm)])
-
-    def pieces(self, pcm: Pcm) -> Iterator[Frames]:
-        """Yield the frames of a whole recording, one attempt-sized piece at a time."""
-        n_pieces = max(1, round(len(pcm) / self.settings.rate / PIECE_SECONDS))
-        for piece in np.array_split(pcm, n_pieces):
-            yield FrameStream(self).push(_whole_steps(piece, self.settings))
+    def frames(self, pcm: Pcm) -> Frames:
+        """The speech in a whole recording."""
+        pieces = np.array_split(pcm, count_pieces(len(pcm) / self.settings.rate))
+        heard = [FrameStream(self).push(_whole_steps(piece, self.settings)) for piece in pieces]
+        return Frames(*map(np.concatenate, zip(*heard, strict=True)))
 
 
 class FrameStream:
@@ -100,13 +96,17 @@ class SpeechStream:
         return self._gate.push(pcm, powers, self._voicing.push(spectra))
 
 
-def narrowness(recordings: Sequence[Sequence[Frames]]) -> float:
+def count_pieces(seconds: float) -> int:
+    """Into how many pieces a recording is cut."""
+    return max(1, round(seconds / PIECE_SECONDS))
+
+
+def narrowness(recordings: Sequence[Frames]) -> float:
     """0 if every recording has its treble, up to 1 if one has next to none, as after 8 kHz.
 
     All voices sound more alike without it, so a narrow enrolment has to be matched more closely.
     """
-    heard = [np.concatenate([piece.bands for piece in pieces]) for pieces in recordings]
-    means = [bands.mean(0) for bands in heard if len(bands) >= FRAMES_PER_SECOND]
+    means = [own.bands.mean(0) for own in recordings if len(own.bands) >= FRAMES_PER_SECOND]
     trebles = [own[-len(own) * 3 // 20 :].mean() - own[: len(own) * 5 // 8].mean() for own in means]
     return float(np.interp(min(trebles, default=0), _NARROW_TO_WIDE, (1, 0)))
 

@@ -71,13 +71,13 @@ def _measure(
     scoring: ScoringSettings,
 ) -> list[str]:
     scorer = make_scorer(lab.train(frontend, model), scoring)
-    models, features = lab.enrol(scorer, frontend), lab.features(frontend).frontend.features
+    models, hear = lab.enrol(scorer, frontend), lab.features(frontend).frontend.frames
     panel = scorer.panel(list(models.values()))
 
     def mean_scores(pcm: Pcm) -> list[object]:
         totals, n_frames, means = np.zeros(len(models)), 1e-9, []
         for part in np.split(pcm, np.array(_SECONDS[:-1]) * TELEPHONE_RATE):
-            scorer.score(frames := features(part), [panel], [totals])
+            scorer.score(frames := hear(part).features, [panel], [totals])
             means.append(totals / (n_frames := n_frames + len(frames)))
         return list(means)
 

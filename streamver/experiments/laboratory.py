@@ -120,9 +120,9 @@ class Laboratory:
         frontend = FrontEnd.fit(settings, samples)
         return Features(
             frontend,
-            [frontend.features(pcm) for pcm in self._background],
-            {name: frontend.features(pcm) for name, pcm in self._enrolments.items()},
-            {name: frontend.features(pcm) for name, pcm in self.clips.items()},
+            [frontend.frames(pcm).features for pcm in self._background],
+            {name: frontend.frames(pcm).features for name, pcm in self._enrolments.items()},
+            {name: frontend.frames(pcm).features for name, pcm in self.clips.items()},
         )
 
 

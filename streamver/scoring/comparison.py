@@ -48,7 +48,7 @@ class Shared(NamedTuple):
     scorer: Scorer[Any]
     cohort: Any
     n_cohort: int
-    leaf_weights: Floats  # (n_nodes,), zero for inner nodes
+    leaf_weights: Floats
 
 
 class Comparison:
@@ -71,18 +71,19 @@ class Comparison:
 
     def measure(self, slope: float, bias: float) -> tuple[Floats, Floats]:
         """Each speaker's T-normalised score, and their likeness times `slope` plus `bias`."""
-        heard = self._voiceprint.current(), setting_of(self._counts, self._shared.leaf_weights)
+        setting = setting_of(self._counts, self.n_frames, self._shared.leaf_weights)
+        heard = self._voiceprint.current(), setting
         return _measure(*self._totals, *heard, *self._lineup[1:5], slope, bias)
 
 
 @kernel
-def setting_of(counts: Floats, leaf_weights: Floats) -> Floats:
+def setting_of(counts: Floats, n_frames: int, leaf_weights: Floats) -> Floats:
     """Which leaves some speech visits more than is usual, as a unit vector.
 
     Rooms, noises and a small vocabulary shape this more than voices do.
     """
-    setting, share = np.zeros_like(counts), np.float32(1) / counts.sum()
-    if counts.sum() > 0:
+    setting, share = np.zeros_like(counts), np.float32(1 / n_frames)
+    if counts.any():
         for k in range(len(counts)):
             excess = (counts[k] * share - leaf_weights[k]) * np.float32(leaf_weights[k] > 0)
             setting[k] = excess / np.sqrt(leaf_weights[k] + np.float32(_RARE_WEIGHT))

@@ -47,6 +47,12 @@ class Tree:
         return np.flatnonzero(self.left == 0)
 
     @cached_property
+    def leaf_weights(self) -> Floats:
+        """The weights (n_nodes,), with zero for inner nodes."""
+        weights: Floats = self.weights * (self.left == 0)
+        return weights
+
+    @cached_property
     def nodes(self) -> Records:
         """The form that the search reads: siblings side by side, with `n_dims` in the type."""
         vector = self.means.shape[1:]

@@ -93,8 +93,8 @@ def _rehearse(
 
 def _trace(engine: Engine, door: Rehearsal) -> Traces:
     frontend = engine.frontend
-    profiles = [engine.profile([list(frontend.pieces(pcm))]) for pcm in door.enrolments]
-    site = engine.profile([list(frontend.pieces(pcm)) for pcm in door.site])
+    profiles = [engine.profile([frontend.frames(pcm)]) for pcm in door.enrolments]
+    site = engine.profile([frontend.frames(pcm) for pcm in door.site])
     lineups = engine.lineup(profiles), engine.lineup(profiles, site)
     likeness = np.full((*door.tried.shape, _N_LOOKS, 2), np.nan, np.float32)
     usual = np.zeros((*door.tried.shape, _N_LOOKS), bool)

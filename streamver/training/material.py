@@ -26,7 +26,7 @@ def takes(simulation: Simulation, frontend: FrontEnd, talker: Talker) -> list[Fl
     for take in range(TAKES if simulation.enabled else min(TAKES, len(occasions))):
         speech = excerpt(occasions[take % len(occasions)], _TAKE_SECONDS * simulation.rate, rng)
         heard = simulation.record(speech, simulation.training_door(rng), rng)
-        features.append(frontend.features(heard).astype(np.float16))
+        features.append(frontend.frames(heard).features.astype(np.float16))
     return features
 
 
@@ -43,7 +43,7 @@ def crops(simulation: Simulation, frontend: FrontEnd, talker: Talker) -> list[li
         for _ in range(int(8 * np.sqrt(talker.seconds))):
             said = excerpt(played, int(rng.uniform(2, 4.5) * simulation.rate), rng)
             heard = simulation.record(said, simulation.training_door(rng), rng)
-            bands = next(frontend.pieces(heard)).bands
+            bands = frontend.frames(heard).bands
             if len(bands) >= CROP_FRAMES:
                 kept.append(np.rint(bands / BAND_STEP).clip(-127, 127).astype(np.int8))
         by_speed.append(kept)

@@ -32,7 +32,9 @@ def test_any_cutting_gives_the_one_piece_result(frontend, cuts):
 
 
 def test_features_have_unit_variance_on_the_background(frontend):
-    features = np.concatenate([frontend.features(voice(name)) for name in (OWNER, COLLEAGUE)])
+    features = np.concatenate(
+        [frontend.frames(voice(name)).features for name in (OWNER, COLLEAGUE)]
+    )
     np.testing.assert_allclose(features.std(0), 1, atol=1e-3)
 
 

@@ -3,6 +3,7 @@ import pytest
 
 from streamver.archive import under
 from streamver.scoring.comparison import setting_of
+from streamver.scoring.voiceprint import VoiceprintStream
 
 from ..voices import OWNER, visit, voice
 
@@ -20,8 +21,8 @@ def plain_voiceprint(arrays, bands):
 
 
 def test_the_streamed_voiceprint_is_the_networks_output(verifier, background):
-    bands = next(background.frontend.pieces(visit(OWNER))).bands
-    stream = verifier.judge.engine.voiceprint_stream()
+    bands = background.frontend.frames(visit(OWNER)).bands
+    stream = VoiceprintStream(verifier.judge.engine._network)
     assert not stream.current().any()
     for part in np.split(bands, [1, 6, 7, 100]):
         stream.push(part)
@@ -34,7 +35,7 @@ def test_the_streamed_voiceprint_is_the_networks_output(verifier, background):
 
 
 def test_the_score_is_t_normalised_over_the_cohort(verifier, background):
-    engine, frames = verifier.judge.engine, next(background.frontend.pieces(visit(OWNER)))
+    engine, frames = verifier.judge.engine, background.frontend.frames(visit(OWNER))
     profile = verifier.judge.profile([voice(OWNER)])
     comparison = engine.compare(engine.lineup([profile]))
     comparison.push(frames)
@@ -53,7 +54,9 @@ def test_the_score_is_t_normalised_over_the_cohort(verifier, background):
     counts = np.bincount(found.nodes, found.shares, len(weights))
     setting = (counts / counts.sum() - weights) * (weights > 0) / np.sqrt(weights + 5e-4)
     setting /= np.linalg.norm(setting)
-    np.testing.assert_allclose(setting_of(counts.astype("f4"), weights), setting, atol=1e-5)
+    np.testing.assert_allclose(
+        setting_of(counts.astype("f4"), len(frames.features), weights), setting, atol=1e-5
+    )
     normalised = (score - profile.impostors[0]) / profile.impostors[1]
     expected = voiceprint @ profile.voiceprint + 0.3 * np.tanh(normalised / 3)
     expected -= 0.57 * profile.steadiness + 0.21 * setting @ profile.setting

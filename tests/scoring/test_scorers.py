@@ -35,7 +35,7 @@ def models(background, adaptation, frames):
 
 @pytest.fixture(scope="module")
 def speech(background):
-    return background.frontend.features(visit(OWNER))
+    return background.frontend.frames(visit(OWNER)).features
 
 
 def test_the_shared_search_is_the_first_order_ratio(adaptation, models, speech):

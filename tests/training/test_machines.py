@@ -63,5 +63,5 @@ def test_each_machine_prefers_its_speaker(background, frames, speaker, kernel):
     scorer = Expansions(KERNELS[kernel], machines.adapt)
     panel, totals = scorer.panel([scorer.adapt(frames[OWNER])]), np.zeros((2, 1))
     for name, total in zip((OWNER, COLLEAGUE), totals, strict=True):
-        scorer.score(background.frontend.features(visit(name)), [panel], [total])
+        scorer.score(background.frontend.frames(visit(name)).features, [panel], [total])
     assert totals[0] > 0 > totals[1]
