@@ -79,6 +79,19 @@ class Bench:
         return f"ark:{path}"
 
 
+class Peer:
+    """An embedding model, with every speaker of the trials enrolled."""
+
+    def __init__(self, embed, trials):
+        self.embed, self._clips = embed, trials.clips
+        self._enrolled = {name: embed(read_file(own[0])) for name, own in trials.enrolments.items()}
+
+    def cosines(self, trials, seconds):
+        clips = {trial.clip for trial in trials}
+        heard = {clip: self.embed(read_file(self._clips[clip])[: seconds * RATE]) for clip in clips}
+        return np.array([self._enrolled[trial.speakers[0]] @ heard[trial.clip] for trial in trials])
+
+
 def cpu_seconds(*jobs, rounds=3):
     """Each job's least CPU time on one thread. They take turns, so that drift hits all alike."""
     spent = np.zeros((rounds, len(jobs)))

@@ -1,15 +1,18 @@
 """One attempt: audio in, updates out, and in the end one decision."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
-from .arrays import Floats, Pcm
+from .arrays import Floats
 from .dsp.pcm import as_pcm
 from .hearing import Hearing
 from .messages import Update
 from .scoring.decision import Look, Opinion, SequentialTest
+
+if TYPE_CHECKING:
+    from .confirm.consultation import Consultation
 
 Answer = Floats  # the second stage's cosine to each candidate
 Question = Callable[[], Answer]  # slow, and safe to run in any thread
@@ -28,14 +31,13 @@ class Attempt:
         test: SequentialTest,
         stamps: Mapping[str, object],
         claimed: str | None,
-        consult: Callable[[Pcm], Answer] | None = None,
+        consultation: "Consultation | None" = None,
     ) -> None:
-        self._hearing, self._test, self._consult = hearing, test, consult
+        self._hearing, self._test, self._consultation = hearing, test, consultation
         self.stamps = stamps  # the candidates in order, and which enrolment of each is scored
         self._claimed = claimed
         self._referred: Look | None = None
         self._opinion: Opinion | None = None
-        self.reject_below, self.accept_above = test.bounds
         self.question: Question | None = None
         self.latest = Update(claimed)
 
@@ -54,6 +56,16 @@ class Attempt:
         """Whether any speech has been scored."""
         return self._hearing.has_scored
 
+    @property
+    def reject_below(self) -> float:
+        """Evidence at or under this rejects. It rises once a second stage has spoken."""
+        return self._test.reject_below
+
+    @property
+    def accept_above(self) -> float:
+        """Evidence at or over this accepts."""
+        return self._test.bounds.accept_above
+
     def push(self, samples: ArrayLike, last: bool = False) -> None:
         """Take in samples without scoring them yet."""
         self._hearing.push(as_pcm(samples), last)
@@ -64,8 +76,9 @@ class Attempt:
             look = self._referred or self._hearing.look()
             if not look:
                 return
-            if self._consult and not self._referred and self._test.refers(look):
-                self._referred, self.question = look, partial(self._consult, self._hearing.speech())
+            offer = self._consultation and not self._referred and self._consultation.offer(look)
+            if offer and self._test.refers(look):
+                self._referred, self.question = look, offer.ask
                 return
             best, score, evidence, verdict, reason = self._test.judge(look, self._opinion)
             self._referred = self._opinion = None

@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
-from .arrays import Pcm
+from .arrays import Floats, Pcm
+from .audio import convert
 from .dsp.filterbank import FRAMES_PER_SECOND
 from .dsp.frontend import FrameStream, step_samples
 from .dsp.pcm import Resampler
 from .engine import Engine
 from .scoring.calibration import Ratio
 from .scoring.comparison import Lineup
-from .scoring.decision import FIRST_OPINION_SPEECH_SECONDS, LOOK_MS, OPINION_MS, Look
+from .scoring.decision import LOOK_MS, Look
 
 _MIN_FRAMES = 20  # fewer give scores that mean nothing
 
@@ -42,8 +43,7 @@ class Hearing:
         )
         self._most_at_once = math.ceil((max_seconds + 1) * rate)
         self._n_held = self._n_heard = self._n_speech = 0
-        self._first_speech = self._last_speech = 0
-        self._ended = self._done = self._has_offered = False
+        self._ended = self._done = False
 
     @property
     def has_scored(self) -> bool:
@@ -81,29 +81,20 @@ class Hearing:
             line = (self._ratio.slope, self._ratio.bias) if self._ratio else (1.0, 0.0)
             scores, evidence = self._comparison.measure(*line)
         seconds = self._n_heard / (1000 * self._per_ms)
-        opinion_due = decides and self._offer_opinion(speech_seconds)
-        return Look(seconds, speech_seconds, scores, evidence, decides, self._done, opinion_due)
+        return Look(seconds, speech_seconds, scores, evidence, decides, self._done)
 
-    def speech(self) -> Pcm:
-        """The audio so far, less the silence before and after, to the nearest look."""
-        look = LOOK_MS * self._per_ms
-        start = max(self._first_speech // look - 3, 0) * look
-        return self._audio[start : min(-(-self._last_speech // look) * look, self._n_heard)]
+    def audio(self, start_ms: int, end_ms: int) -> Pcm:
+        """A span of what has been heard, at the store's rate."""
+        span = self._audio[start_ms * self._per_ms : end_ms * self._per_ms]
+        return convert(span, 1000 * self._per_ms)
+
+    def handicaps(self) -> Floats:
+        """How much easier than usual each candidate is to pass for, going by the audio so far."""
+        return self._comparison.handicaps()
 
     def _hear(self, n_samples: int) -> None:
         frames = self._frames.push(self._audio[self._n_heard : self._n_heard + n_samples])
-        if not self._n_speech:
-            self._first_speech = self._n_heard
         self._n_heard += n_samples
         if len(frames.bands):
             self._comparison.push(frames)
             self._n_speech += frames.is_speech.tobytes().count(1)
-            self._last_speech = self._n_heard
-
-    def _offer_opinion(self, speech_seconds: float) -> bool:
-        scheduled = self._done or self._n_heard % (OPINION_MS * self._per_ms) == 0
-        first = not self._has_offered and speech_seconds >= FIRST_OPINION_SPEECH_SECONDS
-        if first or (scheduled and self._n_speech):
-            self._has_offered = True
-            return True
-        return False

@@ -6,7 +6,7 @@
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from .arrays import Pcm
@@ -24,7 +24,7 @@ from .settings import Settings
 if TYPE_CHECKING:
     from .confirm.stage import SecondStage
 
-_PROFILE_REVISION = 1  # raise it when profiles are made differently, so that caches are rebuilt
+_PROFILE_REVISION = 2  # raise it when profiles are made differently, so that caches are rebuilt
 
 
 class Judge:
@@ -105,9 +105,9 @@ class Judge:
     ) -> Attempt:
         """Start an attempt by one of those in `lineup`, whom `stamps` names."""
         test = self.test(len(stamps), lineup.has_site, false_accept_rate)
-        stage = self.second_stage
-        consult = partial(stage.cosines, lineup.embeddings) if stage else None
-        return Attempt(self.hearing(lineup, rate), test, stamps, claimed, consult)
+        hearing, stage = self.hearing(lineup, rate), self.second_stage
+        consultation = stage.consultation(hearing, lineup.embeddings) if stage else None
+        return Attempt(hearing, test, stamps, claimed, consultation)
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,14 @@ from ..settings import MAX_SECONDS, MIN_SPEECH_SECONDS, Settings
 from ..training.corpus import Simulation, Talker
 from ..training.fitting import fit_ratio, fit_tail
 from ..training.rehearsal import hold_out, rehearse
+from .consultation import Consultation
 from .embedder import Embedder
 from .stage import StageCalibration, enrolment_embedding
+
+# Set on the development set. Rehearsals cannot fit it: many of their owners were recorded only
+# once, so there a familiar setting speaks for the claim.
+_HANDICAP_SHARE = 0.5
+_MARGINS = 0.95, 1.3  # likewise
 
 
 class _Opinions(NamedTuple):
@@ -45,8 +51,9 @@ def calibrate_second_stage(
     held_out = hold_out(talkers)[1]
     job = partial(_rehearse, order, model, simulation, held_out)
     doors = list(workers.map(job, range(n_doors), "doors"))
+    fusion = _fit(doors, held_out)
     return StageCalibration(
-        fingerprint, probe.astype(float).round(5).tolist(), _fit(doors, held_out)
+        fingerprint, probe.astype(float).round(5).tolist(), fusion, _HANDICAP_SHARE
     )
 
 
@@ -56,7 +63,7 @@ def _fit(doors: Sequence[_Opinions], talkers: Sequence[Talker]) -> Fusion:
     labels = is_target.repeat([len(own) for own in trials])
     weights = fit_ratio(np.concatenate(trials), labels).tolist()
     peaks = np.array([fuse(weights, own).max(initial=-1e3) for own in trials])
-    return Fusion(weights, fit_tail(peaks, is_target, talkers))
+    return Fusion(weights, fit_tail(peaks, is_target, talkers, _MARGINS))
 
 
 def _rehearse(
@@ -64,6 +71,7 @@ def _rehearse(
 ) -> _Opinions:
     """Every opinion that the longest attempt could bring, whether or not it would be asked for."""
     judge, embedder = order.judge(), _embedder(model)
+    # At natural speed: to a model that never learnt from them, voices at another speed sound alike.
     door = rehearse(simulation, talkers, number)
     audio = [convert(pcm, simulation.rate) for pcm in door.enrolments]
     recordings = [analyse(judge.engine.frontend, pcm) for pcm in audio]
@@ -73,12 +81,12 @@ def _rehearse(
     for clip, tried in zip(door.clips, door.tried, strict=True):
         hearing, opinions = judge.hearing(lineup, RATE, MAX_SECONDS), []
         hearing.push(convert(clip, simulation.rate), last=True)
-        while look := hearing.look():
-            # The last look comes a second after a scheduled one, which it would all but repeat.
-            wanted = look.opinion_due and look.seconds < MAX_SECONDS
-            if wanted and look.evidence is not None and look.speech_seconds >= MIN_SPEECH_SECONDS:
-                cosines = embeddings @ embedder.embed(hearing.speech())
-                opinions.append(fusion_terms(look.evidence, cosines, look.speech_seconds))
+        consultation = Consultation(hearing, embedder.embed, embeddings, _HANDICAP_SHARE)
+        # The last look comes a second after a scheduled one, which it would all but repeat.
+        while (look := hearing.look()) and look.seconds < MAX_SECONDS:
+            offer = consultation.offer(look)
+            if offer and look.evidence is not None and look.speech_seconds >= MIN_SPEECH_SECONDS:
+                opinions.append(fusion_terms(look.evidence, offer.ask(), look.speech_seconds))
         empty = fusion_terms(np.zeros(0), np.zeros(0), 1)
         terms += [
             np.array([own[n] for own in opinions]) if opinions else empty

@@ -8,19 +8,21 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from ..arrays import Floats, Pcm
+from ..arrays import Floats
 from ..audio import RATE
 from ..background import DATA, Background
 from ..dsp.frontend import count_pieces, narrowness
 from ..enrolment import Recording
 from ..errors import ModelError
 from ..files import replacing
+from ..hearing import Hearing
 from ..scoring.calibration import Fusion
 from ..settings import ConfirmSettings
+from .consultation import Consultation
 from .embedder import Embedder
 
 SHIPPED = DATA / "campplus.json"
-VERSION = 1
+VERSION = 2
 _SAME_MODEL_DISTANCE = 0.1  # between probes; another export of one model stays far below
 _MAX_PIECES = 6
 _NARROW_DISCOUNT = 0.27  # a wide-band model takes a missing treble for part of the voice
@@ -32,6 +34,7 @@ class StageCalibration(msgspec.Struct, frozen=True):
     background: str
     probe: list[float]
     fusion: Fusion
+    handicap_share: float = 0.0  # of the first stage's, taken off every cosine; since format 2
     version: int = VERSION
 
     @classmethod
@@ -41,7 +44,7 @@ class StageCalibration(msgspec.Struct, frozen=True):
             calibration = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=cls)
         except (OSError, ValueError, msgspec.DecodeError) as error:
             raise ModelError(f"cannot read the [confirm] calibration {path}: {error}") from error
-        if calibration.version != VERSION:
+        if calibration.version > VERSION:
             raise ModelError(
                 f"{path} has format {calibration.version}; upgrade streamver to read it"
             )
@@ -65,16 +68,16 @@ class SecondStage:
             raise ModelError(f"the [confirm] model {settings.model} is not calibrated; {remedy}")
         if calibration.background != background.fingerprint:
             raise ModelError(f"the [confirm] calibration is for another background model; {remedy}")
-        self.fusion = calibration.fusion
+        self.fusion, self._handicap_share = calibration.fusion, calibration.handicap_share
         self.identity = hashlib.sha256(known.tobytes()).hexdigest()[:16]
 
     def enrol(self, recordings: Sequence[Recording]) -> Floats:
         """A speaker's embedding."""
         return enrolment_embedding(self._embedder, recordings)
 
-    def cosines(self, embeddings: Floats, speech: Pcm) -> Floats:
-        """How alike `speech` is to each of `embeddings`. This is the slow call."""
-        return embeddings @ self._embedder.embed(speech)
+    def consultation(self, hearing: Hearing, enrolled: Floats) -> Consultation:
+        """Stand by for one attempt by any of those with the `enrolled` embeddings."""
+        return Consultation(hearing, self._embedder.embed, enrolled, self._handicap_share)
 
 
 def enrolment_embedding(embedder: Embedder, recordings: Sequence[Recording]) -> Floats:

@@ -2,16 +2,17 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Pcm
-from ..audio import RATE, read_file, read_start
+from ..arrays import Ints, Pcm
+from ..audio import read_file, read_start
+from ..confirm.consultation import Offer, Span
 from ..enrolment import analyse, check_one_voice, check_sound
 from ..errors import EnrolmentError
 from ..judging import Judge, JudgeOrder
@@ -94,23 +95,22 @@ class _Trace:
     def __init__(self, judge: Judge, lineup: Lineup, clip: tuple[Pcm, int], seconds: float) -> None:
         hearing = judge.hearing(lineup, clip[1], seconds)
         hearing.push(clip[0], last=True)
-        self._looks: list[Look] = []
-        self._opinions: dict[float, tuple[Callable[[], Floats], float]] = {}
-        while look := hearing.look():
-            self._looks += [look] * look.decides
-            if look.opinion_due and judge.second_stage:
-                speech = hearing.speech()
-                cosines = partial(judge.second_stage.cosines, lineup.embeddings, speech)
-                self._opinions[look.seconds] = cache(cosines), len(speech) / RATE
+        stage = judge.second_stage
+        consultation = stage and stage.consultation(hearing, lineup.embeddings)
+        self._looks = [
+            (look, consultation.offer(look) if consultation else None)
+            for look in iter(hearing.look, None)
+            if look.decides
+        ]
 
     def decide(
         self, result: Result, columns: Ints, names: Sequence[str], test: SequentialTest
     ) -> Result:
-        trace, consulted = [], 0.0
-        for look in self._looks:
-            ruling, cost = self._judge(look, columns, test)
+        trace, embedded = [], set[Span]()
+        for look, offer in self._looks:
+            ruling, spans = _judge(look, offer, columns, test)
             trace.append(ruling.evidence)
-            consulted += cost
+            embedded.update(spans)
             if ruling.verdict:
                 break
         return result._replace(
@@ -118,7 +118,7 @@ class _Trace:
             reason=ruling.reason,
             decided_at=look.seconds,
             named=names[ruling.candidate] if ruling.verdict == "accept" else None,
-            confirmed_seconds=consulted,
+            confirmed_seconds=sum(end - start for start, end in embedded) / 1000,
             trace=np.array(trace, np.float32),
         )
 
@@ -127,20 +127,23 @@ class _Trace:
     ) -> dict[int, Ruling]:
         """The leading candidate after each of `marks` seconds, as if nothing had been decided."""
         rulings: dict[int, Ruling] = {}
-        for look in self._looks:
-            if look.seconds in marks or look.is_last or (look.opinion_due and self._opinions):
+        for look, offer in self._looks:
+            if look.seconds in marks or look.is_last or offer:
                 ruling = (
-                    self._judge(look, columns, test)[0] if test else look.only(columns).leader()
+                    _judge(look, offer, columns, test)[0] if test else look.only(columns).leader()
                 )
                 rulings |= {mark: ruling for mark in marks if mark >= look.seconds}
         return {mark: rulings.get(mark, Ruling()) for mark in marks}
 
-    def _judge(self, look: Look, columns: Ints, test: SequentialTest) -> tuple[Ruling, float]:
-        look = look.only(columns)
-        if not test.refers(look):
-            return test.judge(look), 0.0
-        cosines, seconds = self._opinions[look.seconds]
-        return test.judge(look, Opinion(cosines()[columns], look.speech_seconds)), seconds
+
+def _judge(
+    look: Look, offer: Offer | None, columns: Ints, test: SequentialTest
+) -> tuple[Ruling, Sequence[Span]]:
+    """One trial's ruling at a look, and the audio behind any opinion that it took."""
+    look = look.only(columns)
+    if not (offer and test.refers(look)):
+        return test.judge(look), ()
+    return test.judge(look, Opinion(offer.ask()[columns], look.speech_seconds)), offer.spans
 
 
 def _enrol(order: JudgeOrder, files: tuple[Path, ...]) -> Profile | str:

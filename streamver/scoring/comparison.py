@@ -71,9 +71,15 @@ class Comparison:
 
     def measure(self, slope: float, bias: float) -> tuple[Floats, Floats]:
         """Each speaker's T-normalised score, and their likeness times `slope` plus `bias`."""
-        setting = setting_of(self._counts, self.n_frames, self._shared.leaf_weights)
-        heard = self._voiceprint.current(), setting
+        heard = self._voiceprint.current(), self._setting()
         return _measure(*self._totals, *heard, *self._lineup[1:5], slope, bias)
+
+    def handicaps(self) -> Floats:
+        """What the likeness takes off for each speaker. A second stage needs it too."""
+        return _handicaps(self._setting(), self._lineup.steadiness, self._lineup.settings)
+
+    def _setting(self) -> Floats:
+        return setting_of(self._counts, self.n_frames, self._shared.leaf_weights)
 
 
 @kernel
@@ -106,6 +112,16 @@ def _dot(one: Floats, other: Floats) -> float:
 
 
 @kernel
+def _handicaps(setting: Floats, steadiness: Floats, settings: Floats) -> Floats:
+    """A steady enrolment, or a setting like its own, raises a stranger's cosine too."""
+    handicaps = np.empty(len(settings))
+    for n in range(len(settings)):
+        alike = _dot(settings[n], setting)
+        handicaps[n] = _STEADINESS_WEIGHT * steadiness[n] + _SETTING_WEIGHT * alike
+    return handicaps
+
+
+@kernel
 def _measure(
     totals: Floats,
     cohort: Floats,
@@ -121,12 +137,11 @@ def _measure(
     """T-norm is (s - mean) / deviation over the cohort (equation 5.7).
 
     The likeness is the voiceprints' cosine plus the Z-normalised score, which saturates because a
-    shared door can raise it without limit. Three things would raise a stranger's too, and are
-    taken off: a steady enrolment, a setting like the enrolment's, and a match to the site.
+    shared door can raise it without limit, less the handicap and any match to the site.
     """
     scores = (totals - cohort.mean()) / (cohort.std() + 1e-9)
     site = max(scores[-1], 0.0) if len(scores) > len(impostors) else 0.0
-    likeness = np.empty(len(impostors))
+    likeness, handicaps = np.empty(len(impostors)), _handicaps(setting, steadiness, settings)
     for n in range(len(likeness)):
         normalised = (scores[n] - impostors[n, 0]) / impostors[n, 1]
         if not len(voiceprint):  # the weights mean nothing without one
@@ -135,8 +150,7 @@ def _measure(
         likeness[n] = (
             _dot(voiceprints[n], voiceprint)
             + _SCORE_WEIGHT * _SCORE_LIMIT * math.tanh(normalised / _SCORE_LIMIT)
-            - _STEADINESS_WEIGHT * steadiness[n]
-            - _SETTING_WEIGHT * _dot(settings[n], setting)
+            - handicaps[n]
             - _SITE_WEIGHT * site
         )
     return scores[: len(likeness)], slope * likeness + bias

@@ -9,11 +9,9 @@ from .calibration import Bounds, Fusion
 
 LOOK_MS = 100
 
-# A second opinion is offered once there is this much speech, then on a fixed schedule of audio.
-FIRST_OPINION_SPEECH_SECONDS = 1.2
-OPINION_MS = 3_000
-# The tree alone must be surer than usual to turn someone away, since the model could overrule it.
-_DISMISS_BELOW = -4.5
+# The tree alone must be surer than usual to turn someone away, since a second stage could overrule
+# it. That stage need not be as sure: its next opinion is dear, and would seldom differ enough.
+_DISMISS_BELOW, _GIVE_UP_BELOW = -5.0, -1.5
 
 # Set on the development set; see `_against_the_others`.
 _MIN_CROWD = 3
@@ -39,7 +37,6 @@ class Look(NamedTuple):
     evidence: Floats | None
     decides: bool  # False between the scheduled looks, when only a score is due
     is_last: bool
-    opinion_due: bool
 
     def only(self, candidates: Ints) -> "Look":
         """The look that an attempt with fewer candidates would have had."""
@@ -71,20 +68,24 @@ class SequentialTest:
     fusion: Fusion | None = None
     _opinion: Opinion | None = None
 
+    @property
+    def reject_below(self) -> float:
+        """The lower bound as it stands."""
+        if not self.fusion:
+            return self.bounds.reject_below
+        return _GIVE_UP_BELOW if self._opinion else _DISMISS_BELOW
+
     def refers(self, look: Look) -> bool:
-        """Whether this look is worth the cost of a second opinion."""
-        if not (look.opinion_due and self.fusion and look.evidence is not None):
-            return False
-        return bool(self._opinion or look.evidence.max() > _DISMISS_BELOW)
+        """Whether a second opinion that is on offer at this look is worth its cost."""
+        return look.evidence is not None and bool(
+            self._opinion or look.evidence.max() > _DISMISS_BELOW
+        )
 
     def judge(self, look: Look, opinion: Opinion | None = None) -> Ruling:
         """Take one look, with the opinion that `refers` asked for."""
         self._opinion = opinion or self._opinion
-        reject_below = self.bounds.reject_below
         if self.fusion and self._opinion and look.evidence is not None:
             look = look._replace(evidence=self.fusion.evidence(look.evidence, *self._opinion))
-        elif self.fusion:
-            reject_below = _DISMISS_BELOW
         leader = look.leader()
         if not self.fusion and look.evidence is not None and len(look.evidence) >= _MIN_CROWD:
             leader = leader._replace(evidence=_against_the_others(look.evidence))
@@ -94,7 +95,7 @@ class SequentialTest:
             return leader
         if leader.evidence >= self.bounds.accept_above and (opinion or not self.fusion):
             return Ruling(*leader[:3], "accept", "match")
-        if leader.evidence <= reject_below:
+        if leader.evidence <= self.reject_below:
             return Ruling(*leader[:3], "reject", "mismatch")
         return Ruling(*leader[:3], "reject", "not_proven") if look.is_last else leader
 

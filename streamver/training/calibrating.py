@@ -15,11 +15,12 @@ from ..parallel import Workers
 from ..scoring.calibration import Calibration, Ratio, is_usual
 from ..scoring.decision import LOOK_MS
 from ..settings import BEAM_RANGE, MAX_SECONDS, MIN_COHORT, MIN_SPEECH_SECONDS, ScoringSettings
-from .corpus import Simulation, Talker
+from .corpus import SPEEDS, Simulation, Talker
 from .fitting import fit_ratio, fit_tail
 from .rehearsal import Rehearsal, rehearse
 
 _DOORS_PER_JOB = 5
+_MARGINS = 0.1, 0.4  # set on the development set
 _N_LOOKS = round(MAX_SECONDS * 1000 / LOOK_MS)
 
 
@@ -69,7 +70,7 @@ def _fit(doors: list[list[Traces]], has_site: bool, talkers: Sequence[Talker]) -
     # The corners heard the same audio, so a little of it shows how far they move the strangers.
     corners = [joined(own) for own in zip(*(door for door in doors if door[1:]), strict=True)]
     allowance = max(highest(corner, False) for corner in corners) - highest(corners[0], True)
-    tail = fit_tail(peaks_of(everyone, True), everyone.is_target, talkers)
+    tail = fit_tail(peaks_of(everyone, True), everyone.is_target, talkers, _MARGINS)
     return Ratio(slope, bias, tail, allowance)
 
 
@@ -84,7 +85,7 @@ def _rehearse(
     fewest = min(MIN_COHORT, len(background.cohort))
     corners = [replace(scoring, beam=b, cohort_size=n) for b in BEAM_RANGE for n in (fewest, None)]
     engines = [Engine(background, own) for own in (scoring, *corners)]
-    doors = (rehearse(simulation, talkers, number) for number in numbers)
+    doors = (rehearse(simulation, talkers, number, SPEEDS[number % 3]) for number in numbers)
     return [
         [_trace(engine, door) for engine in (engines[:1] if n else engines)]
         for n, door in enumerate(doors)

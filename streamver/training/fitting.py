@@ -12,7 +12,7 @@ from .corpus import Talker
 
 _RIDGE = 1e-4
 _RATES = np.geomspace(RATE_RANGE[1], RATE_RANGE[0], 8)
-_MARGIN = 0.1  # for doors worse than the simulated average; set on the development set
+_MARGIN_RATES = np.log([0.01, 0.05])
 _LEAST_EVENTS = 8  # false accepts that must have been seen at a rate for it to be offered
 
 
@@ -37,9 +37,12 @@ def fit_ratio(terms: Floats, is_target: Bools, prior: float = 0.1) -> Floats:
     return ratio
 
 
-def fit_tail(peaks: Floats, is_target: Bools, talkers: Sequence[Talker]) -> Tail:
+def fit_tail(
+    peaks: Floats, is_target: Bools, talkers: Sequence[Talker], margins: tuple[float, float]
+) -> Tail:
     """Measure the bounds from each attempt's highest evidence.
 
+    The `margins`, up to a rate of 1% and at 5%, allow for doors worse than the simulated average.
     The rates are for strangers of the owner's sex. Where a corpus does not give that, half of the
     strangers are taken to be of the other, and never to get in.
     """
@@ -47,6 +50,8 @@ def fit_tail(peaks: Floats, is_target: Bools, talkers: Sequence[Talker]) -> Tail
     strangers = peaks[~is_target]
     least_rate = _LEAST_EVENTS / (alike * len(strangers))
     rates = np.unique(_RATES.clip(min(least_rate, 0.5)))[::-1]
-    levels = np.quantile(strangers, 1 - alike * rates) + _MARGIN
+    levels = np.quantile(strangers, 1 - alike * rates) + np.interp(
+        np.log(rates), _MARGIN_RATES, margins
+    )
     owners = [float((peaks[is_target] >= level).mean()) for level in levels]
     return Tail(rates.tolist(), levels.tolist(), owners)

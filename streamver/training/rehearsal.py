@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Pcm
 from ..errors import AudioError
 from ..settings import MAX_SECONDS
-from .corpus import N_DOORS, SPEEDS, Simulation, Talker, at_speed, excerpt
+from .corpus import N_DOORS, Simulation, Talker, at_speed, excerpt
 from .doors import Door
 
 MIN_TALKERS = 10
@@ -42,14 +42,18 @@ def hold_out(talkers: Sequence[Talker]) -> tuple[list[Talker], list[Talker]]:
     return [talker for talker in talkers if talker not in held], held
 
 
-def rehearse(simulation: Simulation, talkers: Sequence[Talker], number: int) -> Rehearsal:
-    """Record owners, strangers and a site's other voices at the door with this number."""
+def rehearse(
+    simulation: Simulation, talkers: Sequence[Talker], number: int, speed: float = 1
+) -> Rehearsal:
+    """Record owners, strangers and a site's other voices at the door with this number.
+
+    One `speed` holds for all of them, or strangers would be easier to tell.
+    """
     rng, rate = simulation.rng(7, number), simulation.rate
     door, elsewhere = (simulation.door(N_DOORS + 2 * number + n) for n in range(2))
     # Mostly the trap: everyone enrols and speaks through the same door.
     kinds = [(door, door)] * 7 + [(None, None), (None, door), (elsewhere, door)]
     at_enrolment, at_test = kinds[number % len(kinds)]
-    speed = SPEEDS[number % 3]  # the same for all, or strangers would be easier to tell
 
     def record(speech: Floats, at: Door | None) -> Pcm:
         return simulation.record(at_speed(speech, speed), at, rng)

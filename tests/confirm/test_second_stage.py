@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import msgspec
 import numpy as np
 import onnx
 import pytest
@@ -9,12 +10,13 @@ from onnx import TensorProto, helper
 from streamver import ModelError, Verifier
 from streamver.audio import read_file
 from streamver.confirm.embedder import Embedder
+from streamver.confirm.stage import StageCalibration
 from streamver.evaluation.run import run_trials
 from streamver.evaluation.trials import read_trials
 from streamver.parallel import Workers
 from streamver.settings import ConfirmSettings, Settings
 
-from ..voices import COLLEAGUE, OWNER, RATE, STRANGER, cli, decide, visit
+from ..voices import COLLEAGUE, OWNER, RATE, ROOT, STRANGER, cli, decide, visit
 
 
 def toy_model(path, input_name="feats", operation="ReduceL2", **metadata):
@@ -148,3 +150,11 @@ def test_any_other_model_can_be_calibrated(corpus, store, tmp_path):
     (tmp_path / "toy.json").write_text(json.dumps(calibration | {"background": "another"}))
     with pytest.raises(ModelError, match="another background"):
         Verifier(store, config=config)
+
+
+def test_a_calibration_in_format_1_opens_whole_and_means_what_it_did(tmp_path):
+    stored = json.loads((path := ROOT / "tests" / "data" / "calibration-1.json").read_text())
+    assert msgspec.to_builtins(StageCalibration.load(path)) == stored | {"handicap_share": 0}
+    (tmp_path / "later.json").write_text(json.dumps(stored | {"version": 3}))
+    with pytest.raises(ModelError, match="upgrade streamver"):
+        StageCalibration.load(tmp_path / "later.json")
