@@ -58,7 +58,7 @@ class Attempt:
 
     @property
     def reject_below(self) -> float:
-        """Evidence at or under this rejects. It rises once a second stage has spoken."""
+        """Evidence at or under this rejects. It rises as the attempt goes on."""
         return self._test.reject_below
 
     @property

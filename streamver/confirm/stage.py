@@ -8,7 +8,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Pcm
 from ..audio import RATE
 from ..background import DATA, Background
 from ..dsp.frontend import count_pieces, narrowness
@@ -23,6 +23,8 @@ from .embedder import Embedder
 
 SHIPPED = DATA / "campplus.json"
 VERSION = 2
+# The bundled models of 0.1 and 0.2 differ only in rounding, so a calibration holds for both.
+_SUCCESSORS = {"55e45d792e5ef196f6f144da": "61905d53b7de086af7a9a2b9"}
 _SAME_MODEL_DISTANCE = 0.1  # between probes; another export of one model stays far below
 _MAX_PIECES = 6
 _NARROW_DISCOUNT = 0.27  # a wide-band model takes a missing treble for part of the voice
@@ -66,7 +68,8 @@ class SecondStage:
         remedy = "make a calibration with `streamver calibrate-model`"
         if probe.shape != known.shape or np.linalg.norm(probe - known) > _SAME_MODEL_DISTANCE:
             raise ModelError(f"the [confirm] model {settings.model} is not calibrated; {remedy}")
-        if calibration.background != background.fingerprint:
+        made_for = calibration.background
+        if background.fingerprint not in (made_for, _SUCCESSORS.get(made_for)):
             raise ModelError(f"the [confirm] calibration is for another background model; {remedy}")
         self.fusion, self._handicap_share = calibration.fusion, calibration.handicap_share
         self.identity = hashlib.sha256(known.tobytes()).hexdigest()[:16]
@@ -82,7 +85,7 @@ class SecondStage:
 
 def enrolment_embedding(embedder: Embedder, recordings: Sequence[Recording]) -> Floats:
     """The mean over a few pieces that are mostly speech, spread over all recordings."""
-    pieces = []
+    pieces: list[tuple[int, Pcm]] = []
     for own in recordings:
         n_pieces = count_pieces(len(own.pcm) / RATE)
         amounts = map(np.sum, np.array_split(own.frames.is_speech, n_pieces))

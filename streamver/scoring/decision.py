@@ -9,6 +9,10 @@ from .calibration import Bounds, Fusion
 
 LOOK_MS = 100
 
+# More speech raises everyone's evidence, so over these seconds the lower bound rises half way to
+# the upper. An owner who is under it by then does not get in later.
+_RISE_FROM, _RISE_UNTIL = 1.0, 4.0
+
 # The tree alone must be surer than usual to turn someone away, since a second stage could overrule
 # it. That stage need not be as sure: its next opinion is dear, and would seldom differ enough.
 _DISMISS_BELOW, _GIVE_UP_BELOW = -5.0, -1.5
@@ -67,13 +71,16 @@ class SequentialTest:
     min_speech_seconds: float
     fusion: Fusion | None = None
     _opinion: Opinion | None = None
+    _speech_seconds: float = 0.0
 
     @property
     def reject_below(self) -> float:
         """The lower bound as it stands."""
-        if not self.fusion:
-            return self.bounds.reject_below
-        return _GIVE_UP_BELOW if self._opinion else _DISMISS_BELOW
+        if self.fusion:
+            return _GIVE_UP_BELOW if self._opinion else _DISMISS_BELOW
+        lower, upper = self.bounds
+        risen = (self._speech_seconds - _RISE_FROM) / (_RISE_UNTIL - _RISE_FROM)
+        return lower + (upper - lower) / 2 * min(max(risen, 0), 1)
 
     def refers(self, look: Look) -> bool:
         """Whether a second opinion that is on offer at this look is worth its cost."""
@@ -83,7 +90,7 @@ class SequentialTest:
 
     def judge(self, look: Look, opinion: Opinion | None = None) -> Ruling:
         """Take one look, with the opinion that `refers` asked for."""
-        self._opinion = opinion or self._opinion
+        self._opinion, self._speech_seconds = opinion or self._opinion, look.speech_seconds
         if self.fusion and self._opinion and look.evidence is not None:
             look = look._replace(evidence=self.fusion.evidence(look.evidence, *self._opinion))
         leader = look.leader()

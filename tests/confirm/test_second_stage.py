@@ -152,9 +152,13 @@ def test_any_other_model_can_be_calibrated(corpus, store, tmp_path):
         Verifier(store, config=config)
 
 
-def test_a_calibration_in_format_1_opens_whole_and_means_what_it_did(tmp_path):
+def test_a_calibration_in_format_1_opens_whole_and_decides(campplus, store, tmp_path):
     stored = json.loads((path := ROOT / "tests" / "data" / "calibration-1.json").read_text())
     assert msgspec.to_builtins(StageCalibration.load(path)) == stored | {"handicap_share": 0}
+    confirm = ConfirmSettings(model=campplus, calibration=path)
+    verifier = Verifier(store, settings=Settings(confirm=confirm))
+    decisions = [decide(verifier, "ana", visit(who)).decision for who in (OWNER, STRANGER)]
+    assert decisions == ["accept", "reject"]
     (tmp_path / "later.json").write_text(json.dumps(stored | {"version": 3}))
     with pytest.raises(ModelError, match="upgrade streamver"):
         StageCalibration.load(tmp_path / "later.json")

@@ -162,6 +162,7 @@ def test_the_rate_holds_in_every_room(trials):
     assert np.mean([own["EER of the evidence at 3 s"] for own in figures.values()]) <= 0.09
     assert figures["books"]["EER of the evidence at 3 s"] <= 0.08
     assert figures["books"]["Median time to reject a stranger"] <= 2
+    assert max(own["Median time to reject a stranger"] for own in figures.values()) <= 3
 
 
 @pytest.mark.parametrize(("name", "with_site", "no_claim"), [("porch", 72, 35), ("booth", 92, 69)])
@@ -175,6 +176,14 @@ def test_the_rate_holds_with_a_site_and_with_no_claim(trials, name, with_site, n
         assert figures["Strangers accepted"] <= 0.015
         assert figures["Owners accepted"] >= least / 100
         assert figures["Owners misnamed"] < 0.01
+
+
+def test_the_second_stage_holds_the_rate_at_a_real_shared_microphone(trials, campplus):
+    settings = Settings(confirm=ConfirmSettings(model=campplus))
+    figures = measure(read_trials(trials / "booth"), settings)
+    assert figures["Strangers accepted"] <= 0.015
+    assert figures["Owners accepted"] >= 0.92
+    assert figures["Median time to accept an owner"] <= 2
 
 
 @pytest.mark.parametrize("second_stage", [False, True])

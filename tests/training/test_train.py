@@ -9,6 +9,8 @@ from distributed import LocalCluster
 from streamver import ModelError, SettingsError, Verifier
 from streamver.audio import audio_files, read_file
 from streamver.background import Background
+from streamver.engine import Engine
+from streamver.settings import ScoringSettings
 from streamver.training.doors import DoorFactory
 
 from ..voices import OWNER, RATE, ROOT, cli, decide, voice
@@ -42,6 +44,19 @@ def test_the_same_seed_gives_the_same_model_here_and_on_a_cluster(small_corpus, 
     verifier.enrol("ana", voice(OWNER), RATE)
     with pytest.raises(ModelError, match="did not calibrate"):
         verifier.attempt("ana", RATE)
+
+
+def test_a_voiceprint_is_trained_with_the_rest(corpus, few_trials, tmp_path):
+    for speaker in sorted((corpus / "background").iterdir())[::55]:
+        shutil.copytree(speaker, tmp_path / "corpus" / speaker.name, copy_function=shutil.copyfile)
+    _, model = train(tmp_path / "corpus", tmp_path, SMALL.format(60, 0))
+    engine = Engine(Background.load(model), ScoringSettings())
+    halves = [np.array_split(read_file(path), 2) for path in audio_files(few_trials / "enrol")[::4]]
+    first, second = (
+        np.array([engine.profile([engine.frontend.frames(pcm)]).voiceprint for pcm in own])
+        for own in zip(*halves, strict=True)
+    )
+    assert np.mean((first @ second.T).argmax(1) == np.arange(len(first))) > 0.7
 
 
 def test_a_trained_model_decides_at_the_rates_that_its_data_supports(corpus, few_trials, tmp_path):
