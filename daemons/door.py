@@ -8,6 +8,7 @@ import logging
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -44,7 +45,9 @@ class Outlet(Protocol):
     def decide(self, door: str, attempt: AttemptId, update: Update, now: float) -> None:
         """Publish how it ended, as the door saw it at the time `now`."""
 
-    def ask(self, question: Question, reply: Callable[[Answer | None, float], None]) -> None:
+    def ask(
+        self, question: Question, reply: Callable[[Answer | None, float], None]
+    ) -> Future[Answer]:
         """Run `question` elsewhere; `reply` takes the answer, None on failure, and the time."""
 
 
@@ -69,7 +72,7 @@ class _Visit:
     engine: Attempt | None = None
     rate: int = 0
     audio: bytearray = field(default_factory=bytearray)
-    asking: bool = False
+    asking: Future[Answer] | None = None
 
     def takes(self, packet: Packet) -> bool:
         return packet.attempt in (None, self.id) and self.rate in (0, packet.rate)
@@ -214,8 +217,7 @@ class Door:
             if update.decision:
                 self._close(visit, update, now)
         if engine.question and not visit.asking:
-            visit.asking = True
-            self._outlet.ask(engine.question, partial(self._answer, visit, engine))
+            visit.asking = self._outlet.ask(engine.question, partial(self._answer, visit, engine))
 
     def _answer(self, visit: _Visit, engine: Attempt, answer: Answer | None, now: float) -> None:
         if visit is not self._visit:
@@ -224,7 +226,7 @@ class Door:
             self.abandon("fault", now)
             return
         with self._failing_closed(now):
-            visit.asking = False
+            visit.asking = None
             engine.answer(answer)
             self._advance(visit, engine, now)
 
@@ -244,6 +246,8 @@ class Door:
 
     def _close(self, visit: _Visit, update: Update, now: float) -> None:
         self._visit = None
+        if visit.asking:
+            visit.asking.cancel()  # or other doors would queue behind it
         if update.decision == "accept" and update.speaker:
             self._memory.lockout.succeed(visit.name)
             self._guard.remember(update.speaker, visit.recording())

@@ -45,7 +45,9 @@ class Outbox:
         self.publish(topic(door, "decision"), payload, qos=1)
         audit.info("%s %s", "decision" if self.is_open else "dropped", payload.decode())
 
-    def ask(self, question: Question, reply: Callable[[Answer | None, float], None]) -> None:
+    def ask(
+        self, question: Question, reply: Callable[[Answer | None, float], None]
+    ) -> Future[Answer]:
         """Run a second opinion off the event loop."""
 
         def answered(future: Future[Answer]) -> None:
@@ -58,6 +60,7 @@ class Outbox:
         future = self._executor.submit(question)
         self.questions[future] = time.monotonic()
         future.add_done_callback(lambda done: self._loop.call_soon_threadsafe(answered, done))
+        return future
 
     def retain(self, name: str, payload: bytes) -> None:
         """Publish a message that later subscribers get too."""

@@ -54,6 +54,8 @@ class Session:
             name: Door(name, verifier, keeper.guard, self.outbox, memories[name])
             for name in self._settings.doors
         }
+        for door in self.doors.values():
+            door.bar("lag", time.monotonic())  # until a heartbeat has come back
         self.presence = Presence(self.doors)
         self.statuses: dict[str, Status] = {}
         self._counted_at = 0.0
@@ -103,9 +105,10 @@ class Session:
         if route := self._routes.get(message.topic.value):
             route(message.payload, now)
             return
-        was = self.presence.settled, self.presence.contested, self.presence.is_lagging(now)
-        self.presence.hear(message.payload, now)
-        if was != (self.presence.settled, self.presence.contested, False):
+        presence = self.presence
+        was_lagging, before = presence.is_lagging(now), (presence.settled, presence.contested)
+        presence.hear(message.payload, now)
+        if was_lagging or before != (presence.settled, presence.contested):
             self._review(now)
 
     def _on_claim(self, door: Door, payload: bytes, now: float) -> None:
@@ -168,7 +171,7 @@ class Session:
             reason, detail = self._obstacle(name, now)
             door.bar(reason, now)
             door.tick(now)
-            state = reason or "ready" if self.presence.settled else "starting"
+            state = (reason or "ready") if self.presence.settled else "starting"
             old = self.statuses.get(name, Status("", self._id))
             counts = {fault: door.counts[fault] for fault in _FAULTS} if recount else old.packets
             self.statuses[name] = Status(state, self._id, detail, door.intake.health(now), counts)
@@ -176,7 +179,8 @@ class Session:
                 self.outbox.retain(topic(name, "status"), msgspec.json.encode(self.statuses[name]))
             if state != old.state:
                 log.info("%s: %s %s", name, state, detail)
-            if old.state == "conflict" != state:  # a namesake's last will may have said offline
+            # A namesake's last will may have said offline.
+            if old.state == "conflict" and state != "conflict":
                 self.outbox.retain(self._availability, b"online")
 
     def _obstacle(self, door: str, now: float) -> tuple[Reason | None, str]:

@@ -9,7 +9,7 @@ from .arrays import Floats
 from .dsp.pcm import as_pcm
 from .hearing import Hearing
 from .messages import Update
-from .scoring.decision import Look, Opinion, SequentialTest
+from .scoring.decision import Look, SequentialTest
 
 if TYPE_CHECKING:
     from .confirm.consultation import Consultation
@@ -36,8 +36,8 @@ class Attempt:
         self._hearing, self._test, self._consultation = hearing, test, consultation
         self.stamps = stamps  # the candidates in order, and which enrolment of each is scored
         self._claimed = claimed
-        self._referred: Look | None = None
-        self._opinion: Opinion | None = None
+        self._referred: Look | None = None  # the look that `question` is about
+        self._answered: tuple[Look, Answer] | None = None
         self.question: Question | None = None
         self.latest = Update(claimed)
 
@@ -72,16 +72,9 @@ class Attempt:
 
     def updates(self) -> Iterator[Update]:
         """Score what has been pushed; yield an update per score interval, and the decision."""
-        while not (self.latest.decision or self.question):
-            look = self._referred or self._hearing.look()
-            if not look:
-                return
-            offer = self._consultation and not self._referred and self._consultation.offer(look)
-            if offer and self._test.refers(look):
-                self._referred, self.question = look, offer.ask
-                return
-            best, score, evidence, verdict, reason = self._test.judge(look, self._opinion)
-            self._referred = self._opinion = None
+        while not self.latest.decision and (step := self._next_look()):
+            look, cosines = step
+            best, score, evidence, verdict, reason = self._test.judge(look, cosines)
             speaker = list(self.stamps)[best] if verdict == "accept" else self._claimed
             times = look.speech_seconds, look.seconds
             self.latest = Update(speaker, score, evidence, *times, verdict, reason)
@@ -91,7 +84,20 @@ class Attempt:
     def answer(self, cosines: Answer) -> None:
         """Bring back what `question` returned."""
         if self._referred:
-            self._opinion, self.question = Opinion(cosines, self._referred.speech_seconds), None
+            self._answered, self._referred, self.question = (self._referred, cosines), None, None
+
+    def _next_look(self) -> tuple[Look, Answer | None] | None:
+        """A look that is ready to be judged. None while audio or an answer is awaited."""
+        if answered := self._answered:
+            self._answered = None
+            return answered
+        if self.question or not (look := self._hearing.look()):
+            return None
+        offer = self._consultation.offer(look) if self._consultation else None
+        if offer and self._test.refers(look):
+            self._referred, self.question = look, offer.ask
+            return None
+        return look, None
 
     def _catch_up(self) -> Update:
         while True:

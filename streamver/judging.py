@@ -18,10 +18,11 @@ from .errors import ModelError, SettingsError
 from .hearing import Hearing
 from .scoring.calibration import Calibration, Tail
 from .scoring.comparison import Lineup, Profile
-from .scoring.decision import SequentialTest
+from .scoring.decision import ConfirmedTest, SequentialTest
 from .settings import Settings
 
 if TYPE_CHECKING:
+    from .confirm.consultation import Consultation
     from .confirm.stage import SecondStage
 
 _PROFILE_REVISION = 2  # raise it when profiles are made differently, so that caches are rebuilt
@@ -79,16 +80,22 @@ class Judge:
         interval = self.settings.scoring.score_interval_ms
         return Hearing(self.engine, lineup, ratio, rate, max_seconds, interval)
 
+    def consultation(self, hearing: Hearing, lineup: Lineup) -> "Consultation | None":
+        """Have any second stage stand by for a hearing."""
+        stage, least = self.second_stage, self.settings.decision.min_speech_seconds
+        return stage.consultation(hearing, lineup.embeddings, least) if stage else None
+
     def test(
         self, n_candidates: int, has_site: bool, false_accept_rate: float | None = None
     ) -> SequentialTest:
         """Start a test in which a stranger is taken for any of the candidates at the given rate."""
         decision = self.settings.decision
         rate = false_accept_rate or decision.false_accept_rate
-        fusion = self.second_stage.fusion if self.second_stage else None
         allowance = self.calibration.allowance(has_site, self.settings.scoring, decision)
         bounds = self.tail(has_site).bounds(rate, n_candidates, allowance)
-        return SequentialTest(bounds, decision.min_speech_seconds, fusion)
+        if self.second_stage:
+            return ConfirmedTest(bounds, decision.min_speech_seconds, self.second_stage.fusion)
+        return SequentialTest(bounds, decision.min_speech_seconds)
 
     def tail(self, has_site: bool) -> Tail:
         """How high strangers' evidence gets."""
@@ -105,9 +112,8 @@ class Judge:
     ) -> Attempt:
         """Start an attempt by one of those in `lineup`, whom `stamps` names."""
         test = self.test(len(stamps), lineup.has_site, false_accept_rate)
-        hearing, stage = self.hearing(lineup, rate), self.second_stage
-        consultation = stage.consultation(hearing, lineup.embeddings) if stage else None
-        return Attempt(hearing, test, stamps, claimed, consultation)
+        hearing = self.hearing(lineup, rate)
+        return Attempt(hearing, test, stamps, claimed, self.consultation(hearing, lineup))
 
 
 @dataclass(frozen=True)

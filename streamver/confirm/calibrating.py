@@ -81,11 +81,13 @@ def _rehearse(
     for clip, tried in zip(door.clips, door.tried, strict=True):
         hearing, opinions = judge.hearing(lineup, RATE, MAX_SECONDS), []
         hearing.push(convert(clip, simulation.rate), last=True)
-        consultation = Consultation(hearing, embedder.embed, embeddings, _HANDICAP_SHARE)
+        consultation = Consultation(
+            hearing, embedder.embed, embeddings, _HANDICAP_SHARE, MIN_SPEECH_SECONDS
+        )
         # The last look comes a second after a scheduled one, which it would all but repeat.
         while (look := hearing.look()) and look.seconds < MAX_SECONDS:
             offer = consultation.offer(look)
-            if offer and look.evidence is not None and look.speech_seconds >= MIN_SPEECH_SECONDS:
+            if offer and look.evidence is not None:
                 opinions.append(fusion_terms(look.evidence, offer.ask(), look.speech_seconds))
         empty = fusion_terms(np.zeros(0), np.zeros(0), 1)
         terms += [

@@ -12,9 +12,9 @@ from ..scoring.decision import LOOK_MS, Look
 
 Span = tuple[int, int]  # in milliseconds of the attempt's audio
 
-# The first opinion comes with enough speech, or else at _FIRST_MS; the others come _EVERY_MS.
-_ENOUGH_SPEECH_SECONDS, _LEAST_SPEECH_SECONDS = 1.2, 0.8
-_FIRST_MS, _EVERY_MS = 2_000, 3_000
+_LEAST_SPEECH_SECONDS = 0.8  # for any opinion
+_ENOUGH_SPEECH_SECONDS, _FIRST_MS = 1.2, 2_000  # whichever is reached sooner brings the first
+_PERIOD_MS = 3_000  # the others come at its multiples, and at the end
 _LEAD_MS = 300  # the gate opens late
 _SETTLED_MS = 2_000  # a longer span embeds well enough not to be heard again
 _SHORTEST_MS = 1_000
@@ -36,29 +36,32 @@ class Consultation:
         embed: Callable[[Pcm], Floats],
         enrolled: Floats,
         handicap_share: float,
+        min_speech_seconds: float,
     ) -> None:
         self._hearing, self._enrolled, self._handicap_share = hearing, enrolled, handicap_share
         self._embed = cache(lambda start, end: (end - start) * embed(hearing.audio(start, end)))
+        self._least_speech = max(min_speech_seconds, _LEAST_SPEECH_SECONDS)
         self._spans: tuple[Span, ...] = ()
         self._speech_seconds, self._speech_start, self._speech_end = 0.0, 0, 0
 
     def offer(self, look: Look) -> Offer | None:
         """Take the hearing's latest look; return the opinion that is due at it, if any."""
+        if not look.decides:
+            return None
         now = round(1000 * look.seconds)
-        if look.decides and look.speech_seconds > self._speech_seconds:
+        if look.speech_seconds > self._speech_seconds:
             if not self._speech_seconds:
                 self._speech_start = max(now - LOOK_MS - _LEAD_MS, 0)
             self._speech_seconds, self._speech_end = look.speech_seconds, now
-        if not (look.decides and look.evidence is not None and self._is_due(now, look.is_last)):
+        if self._speech_seconds < self._least_speech or not (look.is_last or self._is_due(now)):
             return None
         self._spans = self._cut()
         discounts = self._handicap_share * self._hearing.handicaps()
         return Offer(self._spans, partial(self._cosines, self._spans, discounts))
 
-    def _is_due(self, now: int, is_last: bool) -> bool:
-        ripe = self._speech_seconds >= _ENOUGH_SPEECH_SECONDS or now == _FIRST_MS
-        scheduled = (ripe and not self._spans) or now % _EVERY_MS == 0
-        return is_last or (scheduled and self._speech_seconds >= _LEAST_SPEECH_SECONDS)
+    def _is_due(self, now: int) -> bool:
+        time_for_first = self._speech_seconds >= _ENOUGH_SPEECH_SECONDS or now == _FIRST_MS
+        return (time_for_first and not self._spans) or now % _PERIOD_MS == 0
 
     def _cut(self) -> tuple[Span, ...]:
         """The long spans that were offered before, and one for the speech since."""

@@ -78,9 +78,12 @@ class SecondStage:
         """A speaker's embedding."""
         return enrolment_embedding(self._embedder, recordings)
 
-    def consultation(self, hearing: Hearing, enrolled: Floats) -> Consultation:
+    def consultation(
+        self, hearing: Hearing, enrolled: Floats, min_speech_seconds: float
+    ) -> Consultation:
         """Stand by for one attempt by any of those with the `enrolled` embeddings."""
-        return Consultation(hearing, self._embedder.embed, enrolled, self._handicap_share)
+        embed, share = self._embedder.embed, self._handicap_share
+        return Consultation(hearing, embed, enrolled, share, min_speech_seconds)
 
 
 def enrolment_embedding(embedder: Embedder, recordings: Sequence[Recording]) -> Floats:
@@ -88,7 +91,7 @@ def enrolment_embedding(embedder: Embedder, recordings: Sequence[Recording]) -> 
     pieces: list[tuple[int, Pcm]] = []
     for own in recordings:
         n_pieces = count_pieces(len(own.pcm) / RATE)
-        amounts = map(np.sum, np.array_split(own.frames.is_speech, n_pieces))
+        amounts = [int(part.sum()) for part in np.array_split(own.frames.is_speech, n_pieces)]
         if len(own.pcm) >= RATE // 10:
             pieces += zip(amounts, np.array_split(own.pcm, n_pieces), strict=True)
     most = max(n_frames for n_frames, _ in pieces)

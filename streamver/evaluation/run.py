@@ -18,7 +18,7 @@ from ..errors import EnrolmentError
 from ..judging import Judge, JudgeOrder
 from ..parallel import Workers
 from ..scoring.comparison import Lineup, Profile
-from ..scoring.decision import Look, Opinion, Ruling, SequentialTest
+from ..scoring.decision import Look, Ruling, SequentialTest
 from ..settings import Settings
 from .table import MARKS, Result
 from .trials import Trial, TrialSet
@@ -95,8 +95,7 @@ class _Trace:
     def __init__(self, judge: Judge, lineup: Lineup, clip: tuple[Pcm, int], seconds: float) -> None:
         hearing = judge.hearing(lineup, clip[1], seconds)
         hearing.push(clip[0], last=True)
-        stage = judge.second_stage
-        consultation = stage and stage.consultation(hearing, lineup.embeddings)
+        consultation = judge.consultation(hearing, lineup)
         self._looks = [
             (look, consultation.offer(look) if consultation else None)
             for look in iter(hearing.look, None)
@@ -143,7 +142,7 @@ def _judge(
     look = look.only(columns)
     if not (offer and test.refers(look)):
         return test.judge(look), ()
-    return test.judge(look, Opinion(offer.ask()[columns], look.speech_seconds)), offer.spans
+    return test.judge(look, offer.ask()[columns]), offer.spans
 
 
 def _enrol(order: JudgeOrder, files: tuple[Path, ...]) -> Profile | str:

@@ -1,6 +1,5 @@
 """The sequential test: accept, reject or wait, at one look every 100 ms of audio."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..arrays import Floats, Ints
@@ -9,8 +8,8 @@ from .calibration import Bounds, Fusion
 
 LOOK_MS = 100
 
-# More speech raises everyone's evidence, so over these seconds the lower bound rises half way to
-# the upper. An owner who is under it by then does not get in later.
+# More speech raises everyone's evidence, so over these seconds the lower bound rises: to zero, but
+# no more than half way to the upper. An owner who is under it by then does not get in later.
 _RISE_FROM, _RISE_UNTIL = 1.0, 4.0
 
 # The tree alone must be surer than usual to turn someone away, since a second stage could overrule
@@ -56,55 +55,61 @@ class Look(NamedTuple):
         return Ruling(best, self.scores.item(best), self.evidence.item(best))
 
 
-class Opinion(NamedTuple):
-    """What the second stage made of the audio up to some look."""
-
-    cosines: Floats  # one per candidate
-    speech_seconds: float
-
-
-@dataclass
 class SequentialTest:
-    """One attempt's test. With a `fusion`, only a look that brings a second opinion can accept."""
+    """One attempt's test, on the tree's and the voiceprint's evidence."""
 
-    bounds: Bounds
-    min_speech_seconds: float
-    fusion: Fusion | None = None
-    _opinion: Opinion | None = None
-    _speech_seconds: float = 0.0
-
-    @property
-    def reject_below(self) -> float:
-        """The lower bound as it stands."""
-        if self.fusion:
-            return _GIVE_UP_BELOW if self._opinion else _DISMISS_BELOW
-        lower, upper = self.bounds
-        risen = (self._speech_seconds - _RISE_FROM) / (_RISE_UNTIL - _RISE_FROM)
-        return lower + (upper - lower) / 2 * min(max(risen, 0), 1)
+    def __init__(self, bounds: Bounds, min_speech_seconds: float) -> None:
+        self.bounds, self._min_speech_seconds = bounds, min_speech_seconds
+        self.reject_below = bounds.reject_below  # as it stands after the latest look
 
     def refers(self, look: Look) -> bool:
         """Whether a second opinion that is on offer at this look is worth its cost."""
-        return look.evidence is not None and bool(
-            self._opinion or look.evidence.max() > _DISMISS_BELOW
-        )
+        return False
 
-    def judge(self, look: Look, opinion: Opinion | None = None) -> Ruling:
-        """Take one look, with the opinion that `refers` asked for."""
-        self._opinion, self._speech_seconds = opinion or self._opinion, look.speech_seconds
-        if self.fusion and self._opinion and look.evidence is not None:
-            look = look._replace(evidence=self.fusion.evidence(look.evidence, *self._opinion))
+    def judge(self, look: Look, cosines: Floats | None = None) -> Ruling:
+        """Take one look, with the second opinion if `refers` asked for it."""
+        lower, upper = self.bounds
+        risen = (look.speech_seconds - _RISE_FROM) / (_RISE_UNTIL - _RISE_FROM)
+        self.reject_below = lower + min(-lower, (upper - lower) / 2) * min(max(risen, 0), 1)
         leader = look.leader()
-        if not self.fusion and look.evidence is not None and len(look.evidence) >= _MIN_CROWD:
+        if look.evidence is not None and len(look.evidence) >= _MIN_CROWD:
             leader = leader._replace(evidence=_against_the_others(look.evidence))
-        if leader.evidence is None or look.speech_seconds < self.min_speech_seconds:
+        return self._rule(look, leader, may_accept=True)
+
+    def _rule(self, look: Look, leader: Ruling, may_accept: bool) -> Ruling:
+        if leader.evidence is None or look.speech_seconds < self._min_speech_seconds:
             return Ruling(*leader[:3], "undecided", "too_little_speech") if look.is_last else leader
         if not look.decides:
             return leader
-        if leader.evidence >= self.bounds.accept_above and (opinion or not self.fusion):
+        if may_accept and leader.evidence >= self.bounds.accept_above:
             return Ruling(*leader[:3], "accept", "match")
         if leader.evidence <= self.reject_below:
             return Ruling(*leader[:3], "reject", "mismatch")
         return Ruling(*leader[:3], "reject", "not_proven") if look.is_last else leader
+
+
+class ConfirmedTest(SequentialTest):
+    """The test with a second stage. Only an opinion accepts, and each stands until the next."""
+
+    def __init__(self, bounds: Bounds, min_speech_seconds: float, fusion: Fusion) -> None:
+        super().__init__(bounds, min_speech_seconds)
+        self._fusion, self.reject_below = fusion, _DISMISS_BELOW
+        self._fused: Floats | None = None
+
+    def refers(self, look: Look) -> bool:
+        """Every opinion is, unless the tree dismisses the attempt before the first."""
+        if self._fused is not None:
+            return True
+        return look.evidence is not None and bool(look.evidence.max() > _DISMISS_BELOW)
+
+    def judge(self, look: Look, cosines: Floats | None = None) -> Ruling:
+        """Take one look, with the second opinion if `refers` asked for it."""
+        if cosines is not None and look.evidence is not None:
+            self._fused = self._fusion.evidence(look.evidence, cosines, look.speech_seconds)
+            self.reject_below = _GIVE_UP_BELOW
+        if self._fused is not None:
+            look = look._replace(evidence=self._fused)
+        return self._rule(look, look.leader(), may_accept=cosines is not None)
 
 
 def _against_the_others(evidence: Floats) -> float:

@@ -13,14 +13,14 @@ def consult(verifier):
     """Take every opinion on some audio, from a model whose embedding is [1, seconds heard]."""
     lineup = verifier.judge.engine.lineup([verifier.judge.profile([voice(OWNER)])])
 
-    def run(pcm, share=0.0):
+    def run(pcm, share=0.0, min_speech=0.5):
         hearing, embedded, opinions = verifier.judge.hearing(lineup, RATE, 10), [], {}
 
         def embed(speech):
             embedded.append(len(speech) / RATE)
             return np.array([1, embedded[-1]])
 
-        consultation = Consultation(hearing, embed, np.array([[1.0, 0.0]]), share)
+        consultation = Consultation(hearing, embed, np.array([[1.0, 0.0]]), share, min_speech)
         hearing.push(pcm, last=True)
         for look in iter(hearing.look, None):
             if offer := consultation.offer(look):
@@ -48,6 +48,11 @@ def test_silence_is_not_embedded(consult):
     assert min(opinions) > 3.5
     assert len(embedded) == 2
     assert embedded[-1] == pytest.approx(3, abs=0.4)
+
+
+def test_no_opinion_comes_before_it_could_decide(consult):
+    assert consult(visit(OWNER, seconds=0.7)) == ({}, [])
+    assert 3.2 <= min(consult(visit(OWNER), min_speech=3.2)[0]) < 4
 
 
 @given(wait=st.floats(0, 4), talk=st.floats(1, 5))

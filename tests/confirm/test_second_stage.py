@@ -16,7 +16,7 @@ from streamver.evaluation.trials import read_trials
 from streamver.parallel import Workers
 from streamver.settings import ConfirmSettings, Settings
 
-from ..voices import COLLEAGUE, OWNER, RATE, ROOT, STRANGER, cli, decide, visit
+from ..voices import COLLEAGUE, OWNER, RATE, ROOT, STRANGER, cli, decide, hiss, visit
 
 
 def toy_model(path, input_name="feats", operation="ReduceL2", **metadata):
@@ -113,6 +113,15 @@ def test_a_model_that_disagrees_or_fails_opens_nothing(confirming):
     for step in (lambda: attempt.feed(visit(OWNER)), attempt.finish):
         with pytest.raises(ModelError, match="failed"):
             step()
+
+
+@pytest.mark.parametrize("speaking", [OWNER, STRANGER])
+@pytest.mark.parametrize("seconds", [1.0, 1.7, 2.0])
+def test_the_end_may_come_with_the_last_samples_or_after_them(confirming, speaking, seconds):
+    pcm = visit(speaking, seconds=seconds) + hiss(seconds, 900)
+    attempt = confirming.attempt("ana", RATE)
+    attempt.push(pcm, last=True)
+    assert attempt.finish() == decide(confirming, "ana", pcm)
 
 
 def test_evaluation_gives_what_the_api_would(confirming, few_trials):

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -12,8 +13,8 @@ from streamver.daemons.lockout import Lockout
 from streamver.daemons.packets import Packet
 from streamver.daemons.replay import ReplayGuard
 
-from streamver import Verifier
-from streamver.settings import DoorSettings
+from streamver import Settings, Verifier
+from streamver.settings import ConfirmSettings, DoorSettings
 
 from ..voices import OWNER, RATE, STRANGER, hiss, visit
 
@@ -29,7 +30,8 @@ class Outlet:
         self.decisions.append((attempt, update))
 
     def ask(self, question, reply):
-        self.questions.append((question, reply))
+        self.questions.append(future := Future())
+        return future
 
 
 def door_of(verifier, **settings):
@@ -59,6 +61,16 @@ def test_enough_speech_but_not_enough_evidence_is_a_reject(verifier):
     engine._test.bounds = engine._test.bounds._replace(accept_above=99)
     door.audio(Packet(1, RATE, visit(OWNER)[8000:].tobytes(), end=True), 0)
     assert outlet.decisions[0][1][-2:] == ("reject", "not_proven")
+
+
+def test_an_attempt_that_ends_takes_its_question_back(store, campplus):
+    confirming = Verifier(store, settings=Settings(confirm=ConfirmSettings(model=campplus)))
+    door, outlet = door_of(confirming)
+    door.claim(b"ana", 0)
+    door.audio(Packet(0, RATE, visit(OWNER, seconds=2).tobytes()), 0)
+    assert [question.cancelled() for question in outlet.questions] == [False]
+    door.claim(b"ana", 1)
+    assert [question.cancelled() for question in outlet.questions] == [True]
 
 
 def test_a_fault_in_the_engine_fails_closed(verifier, monkeypatch):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamver.scoring.calibration import Bounds, Fusion, Tail
-from streamver.scoring.decision import Look, Opinion, SequentialTest
+from streamver.scoring.decision import ConfirmedTest, Look, SequentialTest
 
 BOUNDS = Bounds(-3, 3)
 COSINE_TIMES_TEN = Fusion([10, 0, 0, 0, 0], Tail([0.01], [3], [1]))
@@ -31,10 +31,16 @@ def test_the_lower_bound_rises_to_the_middle(seconds, evidence, reason):
 
 
 def test_with_a_second_stage_only_a_fresh_opinion_accepts():
-    test = SequentialTest(BOUNDS, 0.8, COSINE_TIMES_TEN)
+    test = ConfirmedTest(BOUNDS, 0.8, COSINE_TIMES_TEN)
     assert (test.judge(look(1, 99)).verdict, test.reject_below) == (None, -5)
     assert (test.refers(look(1, -4.9)), test.refers(look(1, -5))) == (True, False)
-    assert test.judge(look(4, 99), Opinion(np.array([0.29]), 4)).verdict is None
+    assert test.judge(look(4, 99), np.array([0.29])).verdict is None
     assert test.reject_below == -1.5
     assert test.judge(look(5, 99, is_last=True)).reason == "not_proven"
-    assert test.judge(look(6, -99), Opinion(np.array([0.31]), 6)).verdict == "accept"
+    assert test.judge(look(6, -99), np.array([0.31])).verdict == "accept"
+
+
+def test_an_opinion_stands_until_the_next():
+    test = ConfirmedTest(BOUNDS, 0.8, Fusion([10, 0, 0, 1, 0], COSINE_TIMES_TEN.tail))
+    rulings = test.judge(look(4, -1), np.array([0.2])), test.judge(look(5, -9))
+    assert [(ruling.evidence, ruling.verdict) for ruling in rulings] == [(1, None)] * 2
