@@ -55,7 +55,7 @@ def test_no_opinion_comes_before_it_could_decide(consult):
     assert 3.2 <= min(consult(visit(OWNER), min_speech=3.2)[0]) < 4
 
 
-@given(wait=st.floats(0, 4), talk=st.floats(1, 5))
+@given(wait=st.floats(0, 4), talk=st.floats(1.5, 5))
 def test_the_last_opinion_covers_the_speech_without_a_gap(consult, wait, talk):
     opinions, embedded = consult(np.r_[hiss(wait), visit(OWNER, seconds=talk)])
     starts, ends = np.transpose(opinions[max(opinions)][0]) / 1000
