@@ -7,22 +7,22 @@ these very trials, which flatters it: streamver has one bound for every door.
 import numpy as np
 
 from streamver import Settings, Verifier
-from streamver.audio import RATE, read_file
-from streamver.confirm.embedder import Embedder
-from streamver.scoring.calibration import REJECT_BELOW
+from streamver.io.audio import RATE, read_file
+from streamver.models.embedder import Embedder
 from streamver.settings import ConfirmSettings
-from streamver.training.fitting import fit_ratio
+from streamver.training.fitting import fit_logistic
 
 from .common import Peer, cpu_seconds
 
 N_CLIPS = 80
 N_LOOKS = 6
+REJECT_BELOW = -3.0
 
 
 def looks_needed(peer, trials):
     is_target = np.array([trial.is_target for trial in trials])
     cosines = np.array([peer.cosines(trials, 1 + n) for n in range(N_LOOKS)]).T
-    slopes, biases = np.transpose([fit_ratio(own[:, None], is_target) for own in cosines.T])
+    slopes, biases = np.transpose([fit_logistic(own[:, None], is_target) for own in cosines.T])
     evidence = cosines * slopes + biases
     accept_above = np.quantile(evidence.max(1)[~is_target], 0.99)
     decided = (evidence >= accept_above) | (evidence <= REJECT_BELOW)
@@ -41,7 +41,7 @@ def run(bench):
     attempts = owners + [strangers[n] for n in drawn]
     settings = Settings(confirm=ConfirmSettings(model=bench.campplus))
     verifier = Verifier(bench.verifier.store.root, settings=settings)
-    verifier.roster.everyone()  # so that no attempt pays for an enrolment
+    verifier.profiles.everyone()  # so that no attempt pays for an enrolment
 
     def together():
         for trial in attempts:

@@ -12,8 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from streamver import Verifier
-from streamver.audio import RATE, convert, read_file
 from streamver.evaluation.trials import read_trials
+from streamver.io.audio import RATE, convert, read_file
 from streamver.training.corpus import find_talkers
 
 
@@ -46,7 +46,7 @@ class Bench:
     @cached_property
     def features(self):
         """The default features of each speaker in the corpus."""
-        frontend = self.verifier.judge.engine.frontend
+        frontend = self.verifier.engine.background.frontend
         speech = (np.concatenate(talker.read(RATE)) for talker in find_talkers(self.corpus))
         return [frontend.frames(convert(own, RATE)).features for own in speech]
 

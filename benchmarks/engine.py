@@ -7,20 +7,19 @@ import soxr
 import torch
 from resemblyzer import VoiceEncoder, preprocess_wav
 
-from streamver.audio import RATE
-from streamver.confirm.embedder import Embedder
-from streamver.scoring.calibration import Bounds
+from streamver.io.audio import RATE
+from streamver.models.embedder import Embedder
 
 from .common import cpu_seconds
 
 N_CLIPS = 40
 
 
-def stream(start, clips):
-    """Feed every clip to its end: the bounds are lifted, so that no early decision saves work."""
+def stream(engine, start, clips):
+    """Feed every clip to its end: no early decision may save work."""
     for owner, chunks in clips:
         attempt = start(owner)
-        attempt._test.bounds = Bounds(-1e9, 1e3)
+        attempt.test = engine.endless_test()
         for chunk in chunks:
             attempt.feed(chunk)
         attempt.finish()
@@ -38,9 +37,11 @@ def run(bench):
     encoder, campplus = VoiceEncoder("cpu", verbose=False), Embedder(bench.campplus)
     claimed = partial(verifier.attempt, rate=RATE)
     ours, as_floats, resampled, resemblyzer, neural = cpu_seconds(
-        partial(stream, claimed, chunked(clips, 320)),
-        partial(stream, claimed, chunked(floats, 320)),
-        partial(stream, partial(verifier.attempt, rate=48_000), chunked(studio, 960)),
+        partial(stream, verifier.engine, claimed, chunked(clips, 320)),
+        partial(stream, verifier.engine, claimed, chunked(floats, 320)),
+        partial(
+            stream, verifier.engine, partial(verifier.attempt, rate=48_000), chunked(studio, 960)
+        ),
         lambda: [encoder.embed_utterance(preprocess_wav(own)) for _, own in floats],
         lambda: [campplus.embed(pcm) for _, pcm in clips],
     ) / (sum(len(pcm) for _, pcm in clips) / RATE / 1000)
@@ -48,11 +49,10 @@ def run(bench):
     bench.compare("Engine against CAM++", ours, neural, "ms per s")
     bench.show("Engine, float chunks; 48 kHz chunks", f"{as_floats:.2f}; {resampled:.2f} ms per s")
 
-    judge = verifier.judge
-    profiles = [member.profile for member in verifier.roster.everyone().values()]
+    profiles = [member.profile for member in verifier.profiles.everyone().values()]
     for n in (10, 100, 1000):
-        lineup = judge.engine.lineup([profiles[k % len(profiles)] for k in range(n)])
-        start = partial(judge.attempt, lineup, dict.fromkeys(map(str, range(n))), rate=RATE)
-        (spent,) = cpu_seconds(partial(stream, start, chunked(clips[:10], 320)))
+        gallery = verifier.engine.gallery({str(k): profiles[k % len(profiles)] for k in range(n)})
+        start = partial(verifier.engine.attempt, gallery, rate=RATE)
+        (spent,) = cpu_seconds(partial(stream, verifier.engine, start, chunked(clips[:10], 320)))
         seconds = sum(len(pcm) for _, pcm in clips[:10]) / RATE
         bench.show(f"Engine, anyone of {n}", f"{1000 * spent / seconds:.2f} ms per s")

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 import paho.mqtt.client as mqtt
 import psutil
-from streamver.daemons.packets import Packet
+from streamver.daemons.door.packets import Packet
 
-from streamver.audio import RATE
+from streamver.io.audio import RATE
 from tests.daemons.rig import Mosquitto, Site
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from resemblyzer import VoiceEncoder, preprocess_wav
 
-from streamver.confirm.embedder import Embedder
 from streamver.evaluation.metrics import Detection
+from streamver.models.embedder import Embedder
 
 from .common import Peer
 

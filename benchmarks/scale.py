@@ -3,7 +3,7 @@
 import numpy as np
 import soundfile
 
-from streamver.audio import RATE, read_file
+from streamver.io.audio import RATE, read_file
 
 from .commands import measure
 

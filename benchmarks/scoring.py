@@ -6,21 +6,22 @@ from functools import partial
 import numba
 import numpy as np
 
-from streamver.scoring import shared, tree, voiceprint
-from streamver.scoring.adaptation import Adaptation
-from streamver.scoring.mixtures import Exact, OwnSearch, TopC
+from streamver.models import tree, voiceprint
+from streamver.models.adaptation import Adaptation
+from streamver.models.growing import grow
+from streamver.papers.mixtures import Exact, OwnSearch, TopC
+from streamver.scoring import shared
 from streamver.settings import ModelSettings, ScoringSettings
-from streamver.training.growing import grow
 
 from .common import cpu_seconds
 
 N_MODELS, N_LEAVES, N_FRAMES = 101, 2048, 4000
 
 
-def score(scorer, panel, blocks):
+def score(scorer, bank, blocks):
     totals = np.zeros(N_MODELS)
     for block in blocks:
-        scorer.score(block, [panel], [totals])
+        scorer.score(block, [bank], [totals])
 
 
 def write_kaldi_model(path, own):
@@ -72,7 +73,7 @@ def vector_width(kernel, *arguments):
 
 
 def run(bench):
-    beam, frontend = ScoringSettings().beam, bench.verifier.judge.engine.frontend
+    beam, frontend = ScoringSettings().beam, bench.verifier.engine.background.frontend
     background = grow(np.concatenate(bench.features), N_LEAVES, beam, 2)
     adaptation = Adaptation(background, ModelSettings())
     models = [adaptation.adapt(own) for own in sorted(bench.features, key=len)[-N_MODELS:]]
@@ -85,7 +86,7 @@ def run(bench):
         (OwnSearch(background, adaptation, 0.0), blocks),
         (TopC(background, adaptation, 5), [frames[:N_FRAMES]]),
     ]
-    spent = cpu_seconds(*(partial(score, own, own.panel(models), fed) for own, fed in contenders))
+    spent = cpu_seconds(*(partial(score, own, own.bank(models), fed) for own, fed in contenders))
     ours, *others = (
         1e6 * s / sum(map(len, fed)) for s, (_, fed) in zip(spent, contenders, strict=True)
     )
@@ -95,12 +96,12 @@ def run(bench):
     for name, theirs in zip(names, others, strict=True):
         bench.compare(f"Scoring against {name}", ours, theirs, "us per frame")
 
-    panel, layer = contenders[0][0].panel(models), bench.verifier.judge.engine._network.wide
+    bank, layer = contenders[0][0].bank(models), bench.verifier.engine.background.network.wide
     vector = np.zeros((4, 1024), np.float32)
     widths = (
         vector_width(tree._node_score, background.nodes[0], frames[0]),
         vector_width(
-            shared._add_products, np.zeros(4, np.int32), vector, *panel, np.zeros(N_MODELS)
+            shared._add_products, np.zeros(4, np.int32), vector, *bank, np.zeros(N_MODELS)
         ),
         vector_width(voiceprint._dense, layer, vector[0], vector[0].copy(), 0.0),
     )

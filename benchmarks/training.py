@@ -7,9 +7,9 @@ import warnings
 import numpy as np
 from sklearn.mixture import GaussianMixture
 
-from streamver.scoring.mixtures import exact_log_likelihood
+from streamver.models.growing import grow
+from streamver.papers.mixtures import exact_log_likelihood
 from streamver.settings import ModelSettings
-from streamver.training.growing import grow
 
 from .common import wall_seconds
 

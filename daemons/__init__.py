@@ -1,4 +1,4 @@
 """The long-running programs.
 
-A packet's way: `session` (MQTT in) -> `packets` -> `door` -> `streamver.attempt` -> `outbox`.
+A packet's way: `session` -> `door.packets` -> `door.rules` -> `streamver.attempt` -> `mqtt.outbox`.
 """

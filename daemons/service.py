@@ -11,20 +11,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, Self
 
-from ..audio import RATE, read_start
-from ..background import DATA
+from ..engine import Engine
 from ..errors import SettingsError, StreamverError
-from ..judging import Judge
+from ..io.audio import RATE, read_start
+from ..models.background import DATA
 from ..settings import load_settings
 from ..verifier import Verifier
-from . import replay
-from .broker import Broker
-from .door import Memory
-from .microphone import Microphones
-from .packets import Packet
+from .audio.microphone import Microphones
+from .door import replay
+from .door.packets import Packet
+from .door.rules import Memory
+from .mqtt.broker import Broker
+from .mqtt.heartbeat import Status
+from .ops.systemd import notify
 from .session import Session
-from .storekeeper import Storekeeper
-from .systemd import notify
+from .watcher import StoreWatcher
 
 _REPORT_SECONDS = 0.25
 _STUCK_SECONDS = 10.0
@@ -48,9 +49,9 @@ class Setup:
         broker, verifier = Broker(settings.mqtt), Verifier(settings=settings)
         for door in settings.doors.values():
             door.admits("")  # refuses a list of `speakers` with an impossible name
-            verifier.judge.test(1, has_site=False, false_accept_rate=door.false_accept_rate)
+            verifier.engine.test(1, has_site=False, false_accept_rate=door.false_accept_rate)
         verifier.store.stamps()
-        _warm_up(verifier.judge)
+        _warm_up(verifier.engine)
         return cls(verifier, broker)
 
 
@@ -62,7 +63,7 @@ class Service:
         self.memories: defaultdict[str, Memory] = defaultdict(Memory)
         self.session: Session | None = None
         self._reload = asyncio.Event()
-        self._opinions = ThreadPoolExecutor(1, "second-opinion")
+        self._second_stage = ThreadPoolExecutor(1, "second-stage")
 
     async def run(self) -> NoReturn:
         """Serve until cancelled. SIGHUP reloads."""
@@ -88,36 +89,44 @@ class Service:
 
     async def _serve(self, setup: Setup) -> None:
         verifier, settings = setup.verifier, setup.verifier.settings
-        keeper, microphones = Storekeeper(verifier), Microphones(settings, verifier.store)
-        await asyncio.to_thread(keeper.catch_up)
+        watcher, microphones = StoreWatcher(verifier), Microphones(settings, verifier.store)
+        await asyncio.to_thread(watcher.catch_up)
 
         async def connect() -> None:
-            parts = verifier, setup.broker, keeper, self.memories, microphones, self._opinions
+            parts = verifier, setup.broker, watcher, self.memories, microphones, self._second_stage
             self.session = Session(*parts)
             await self.session.run()
 
         with ExitStack() as stack:
-            stack.callback(keeper.guard.save)
+            stack.callback(watcher.guard.save)
             if settings.daemon.metrics_port:
-                from .metrics import serve_metrics
+                from .ops.metrics import serve_metrics
 
-                stack.enter_context(serve_metrics(self, settings.daemon.metrics_port))
+                stack.enter_context(
+                    serve_metrics(self.memories, self._readings, settings.daemon.metrics_port)
+                )
             notify("READY=1")
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(setup.broker.keep_trying(connect), name="broker")
                 tasks.create_task(microphones.run(self._hear), name="microphones")
                 tasks.create_task(self._report(), name="watchdog")
-                tasks.create_task(keeper.run(), name="store")
+                tasks.create_task(watcher.run(), name="store")
+
+    def _readings(self) -> tuple[dict[str, Status], float]:
+        session = self.session
+        if not (session and session.outbox.is_open):
+            return {}, 0.0
+        return session.statuses, session.presence.lag(time.monotonic())
 
     def _hear(self, door: str, packet: Packet) -> None:
         if self.session and door in self.session.doors:
             self.session.hear(door, packet)
 
     async def _report(self) -> NoReturn:
-        """Feed systemd's watchdog for as long as the loop turns and second opinions return."""
+        """Feed systemd's watchdog for as long as the loop turns and the second stage answers."""
         while True:
             session, summary = self.session, "no broker"
-            asked = session.outbox.questions.values() if session else ()
+            asked = session.outbox.rescorings.values() if session else ()
             if session and session.outbox.is_open and session.statuses:
                 states = [status.state for status in session.statuses.values()]
                 summary = ", ".join(
@@ -128,9 +137,9 @@ class Service:
             await asyncio.sleep(_REPORT_SECONDS)
 
 
-def _warm_up(judge: Judge) -> None:
+def _warm_up(engine: Engine) -> None:
     """Run an attempt on a sample voice, so that no visitor waits for a kernel to compile."""
     speech = read_start(DATA / "voices" / "john-enrol.ogg", 2)[0]
-    lineup = judge.engine.lineup([judge.profile([speech])])
-    judge.attempt(lineup, {"": None}, None, RATE).feed(speech)
+    gallery = engine.gallery({"": engine.profiler.profile(speech)})
+    engine.attempt(gallery, None, RATE).feed(speech)
     replay.warm_up(speech)

@@ -15,14 +15,14 @@ from ..errors import StreamverError
 from ..messages import Reason
 from ..settings import topic
 from ..verifier import Verifier
-from . import home_assistant
-from .broker import LINK_TIMEOUT_SECONDS, Broker, until_lost, without_waiting
-from .door import Door, Memory
-from .microphone import Microphones
-from .outbox import Outbox
-from .packets import BadPacketError, Packet, audio_reader
-from .presence import BEAT_SECONDS, INSTANCE, Heartbeat, Presence, Status, daemon_topic
-from .storekeeper import Storekeeper
+from .audio.microphone import Microphones
+from .door.packets import BadPacketError, Packet, audio_reader
+from .door.rules import Door, Memory
+from .mqtt import home_assistant
+from .mqtt.broker import LINK_TIMEOUT_SECONDS, Broker, until_lost
+from .mqtt.heartbeat import BEAT_SECONDS, INSTANCE, Heartbeat, Presence, Status, daemon_topic
+from .mqtt.outbox import Outbox
+from .watcher import StoreWatcher
 
 _FAULTS = ("lost", "repeated", "restarts", "malformed", "too_fast", "repeated_claims")
 _COUNTS_SECONDS = 1.0  # between updates of a status' counts
@@ -37,21 +37,21 @@ class Session:
         self,
         verifier: Verifier,
         broker: Broker,
-        keeper: Storekeeper,
+        watcher: StoreWatcher,
         memories: Mapping[str, Memory],
         microphones: Microphones,
         executor: Executor,
     ) -> None:
         self._settings, self._store = verifier.settings, verifier.store
         self._id, self._microphones = self._settings.daemon_id, microphones
-        self._keeper = keeper
+        self._watcher = watcher
         self._availability = daemon_topic(self._id, "availability")
         self._client = broker.connect(
             self._receive, aiomqtt.Will(self._availability, "offline", 1, True)
         )
-        self.outbox = Outbox(without_waiting(self._client), executor)
+        self.outbox = Outbox(self._client, executor)
         self.doors = {
-            name: Door(name, verifier, keeper.guard, self.outbox, memories[name])
+            name: Door(name, verifier, watcher.guard, self.outbox, memories[name])
             for name in self._settings.doors
         }
         for door in self.doors.values():
@@ -196,7 +196,7 @@ class Session:
                 return "enrolling", ""
         except StreamverError as error:
             return "fault", str(error)
-        if fault := self._keeper.faults.get(door):
+        if fault := self._watcher.faults.get(door):
             return "fault", fault
         trouble = self._microphones.troubles.get(door)
         return ("source_lost", trouble) if trouble else (None, "")

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, field
 
 from .errors import SettingsError
-from .store import clean_name
+from .names import check_topic_level, clean_name
 
 SYSTEM_CONFIG = Path("/etc/streamver/config.toml")
 
@@ -77,6 +77,11 @@ class ModelSettings(Section, frozen=True):
     eigenchannels: Annotated[int, Meta(ge=0, le=500)] = 20
     voiceprint_steps: Annotated[int, Meta(ge=0)] = 8_000
     calibration_doors: Annotated[int, Meta(ge=0)] = 120
+
+    @property
+    def moves_only_means(self) -> bool:
+        """Whether a speaker differs from the background in nothing but the means."""
+        return self.speaker in ("map", "smap")
 
     @property
     def is_kernel_machine(self) -> bool:
@@ -252,15 +257,6 @@ class Settings(Section, frozen=True):
 def topic(door: str, leaf: str) -> str:
     """The MQTT topic `leaf` of a door."""
     return f"streamver/{door}/{leaf}"
-
-
-def check_topic_level(what: str, name: str) -> None:
-    """Refuse a name that would not stay one level of a topic, or one file name."""
-    if not re.fullmatch(r"[^\W_][\w -]{0,63}", name):
-        raise SettingsError(
-            f"the {what} {name!r} must be 1 to 64 letters, digits, spaces, '-' or '_', "
-            "starting with a letter or digit"
-        )
 
 
 def find_config() -> Path | None:

@@ -10,32 +10,34 @@ import soundfile
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from .arrays import Pcm
 from .attempt import Attempt
-from .audio import RATE, convert, read_file
-from .enrolment import Recording, analyse, check_one_voice, check_sound
+from .dsp.arrays import Pcm
 from .errors import EnrolmentError, StoreError, UnknownSpeakerError
-from .judging import Judge
-from .roster import Member, Roster
-from .scoring.comparison import Lineup
+from .factory import load_engine
+from .io.audio import RATE, convert, read_file
+from .names import clean_name
+from .scoring.gallery import Gallery, Profile
 from .settings import DoorSettings, Settings, load_settings, validated
-from .store import Record, Shelf, Stamp, Store, clean_name, key_of
+from .speakers.cache import Member, ProfileCache
+from .speakers.checks import check_sound
+from .speakers.recording import Recording
+from .speakers.store import Record, Shelf, Stamp, Store, key_of
 
 MIN_SITE_VOICES = 3
 _MIN_SITE_SPEECH_SECONDS = 4.0  # from each of them
 _NO_DOOR = ""
-_MAX_LINEUPS = 256
+_MAX_GALLERIES = 256
 
 PathLike = str | os.PathLike[str]
 
 
 class _Candidates(NamedTuple):
-    """A line-up, and what it was made from."""
+    """A gallery, and what it was made from."""
 
     source: object
     site: Member | None
     stamps: dict[str, Stamp]
-    lineup: Lineup
+    gallery: Gallery
 
 
 class Verifier:
@@ -56,9 +58,9 @@ class Verifier:
         settings = validated(settings) if settings else load_settings(config)
         paths = {"store": store, "background": background}
         self.settings = replace(settings, **{k: Path(v) for k, v in paths.items() if v is not None})
-        self.store, self.judge = Store(self.settings.store), Judge(self.settings)
-        self.roster = Roster(self.store, self.judge.profile, self.judge.maker)
-        self._lineups: dict[object, _Candidates] = {}
+        self.store, self.engine = Store(self.settings.store), load_engine(self.settings)
+        self.profiles = ProfileCache(self.store, self.engine.profiler)
+        self._galleries: dict[object, _Candidates] = {}
 
     def enrol(
         self, name: str, samples: ArrayLike, rate: int, *, add: bool = False, replace: bool = False
@@ -79,9 +81,8 @@ class Verifier:
         recordings = self._analyse(audio)
         if stamp and add and not recordings[-1].speech_seconds:
             raise EnrolmentError("there is no speech in the recording to add")
-        check_sound(recordings)
-        check_one_voice(self.judge.engine, recordings)
-        return self._keep(name, recordings, "speakers", stamp)
+        profile = self.engine.profiler.checked_profile(recordings)
+        return self._keep(name, recordings, profile, "speakers", stamp)
 
     def check_enrolment(self, name: str, *, add: bool = False, replace: bool = False) -> object:
         """Refuse to overwrite `name` unasked; return the stamp of its entry, if it has one."""
@@ -108,7 +109,11 @@ class Verifier:
                 raise EnrolmentError(f"recording {number}: {error}") from error
         name = self._site_name(door)
         return self._keep(
-            name, recordings, "sites", self.store.stamp(key_of(name, "sites"), "sites")
+            name,
+            recordings,
+            self.engine.profiler.profile_of(recordings),
+            "sites",
+            self.store.stamp(key_of(name, "sites"), "sites"),
         )
 
     def forget_calibration(self, door: str | None = None) -> None:
@@ -132,27 +137,26 @@ class Verifier:
         """
         name = None if name is None else clean_name(name)
         rules = DoorSettings() if door is None else self.settings.door(door)
-        _, _, stamps, lineup = self._candidates(name, rules, self.site(door))
-        return self.judge.attempt(lineup, stamps, name, rate, rules.false_accept_rate)
+        gallery = self.candidates(name, rules, self.site(door)).gallery
+        return self.engine.attempt(gallery, name, rate, rules.false_accept_rate)
 
     def site(self, door: str | None) -> Member | None:
         """The other voices that calibrate a door."""
-        own = self.roster.get(key_of(self._site_name(door), "sites"), "sites")
+        own = self.profiles.get(key_of(self._site_name(door), "sites"), "sites")
         if own or len(self.settings.doors) != 1:
             return own
-        return self.roster.get(key_of(_NO_DOOR, "sites"), "sites")
+        return self.profiles.get(key_of(_NO_DOOR, "sites"), "sites")
 
     def _site_name(self, door: str | None) -> str:
         """Where there is only one door, it goes without saying."""
         doors = list(self.settings.doors)
         return door or (doors[0] if len(doors) == 1 else _NO_DOOR)
 
-    def _candidates(
-        self, name: str | None, rules: DoorSettings, site: Member | None
-    ) -> _Candidates:
-        source = self.roster.everyone() if name is None else self.roster.get(key_of(name))
+    def candidates(self, name: str | None, rules: DoorSettings, site: Member | None) -> _Candidates:
+        """Who may be speaking under `name` at a door."""
+        source = self.profiles.everyone() if name is None else self.profiles.get(key_of(name))
         key = name, rules.speakers, site and site.name
-        known = self._lineups.get(key)
+        known = self._galleries.get(key)
         if known and known.source is source and known.site is site:
             return known
         members = [source] if isinstance(source, Member) else list((source or {}).values())
@@ -161,19 +165,20 @@ class Verifier:
             who = "nobody" if name is None else f"nobody called {name!r}"
             where = "" if rules.speakers is None else " and allowed at this door"
             raise UnknownSpeakerError(f"{who} is enrolled in {self.store.root}{where}")
-        lineup = self.judge.engine.lineup([m.profile for m in members], site and site.profile)
-        if len(self._lineups) >= _MAX_LINEUPS:
-            self._lineups.clear()
+        gallery = self.engine.gallery({m.name: m.profile for m in members}, site and site.profile)
+        if len(self._galleries) >= _MAX_GALLERIES:
+            self._galleries.clear()
         stamps = {member.name: member.stamp for member in members}
-        self._lineups[key] = known = _Candidates(source, site, stamps, lineup)
+        self._galleries[key] = known = _Candidates(source, site, stamps, gallery)
         return known
 
     def _analyse(self, audio: Sequence[Pcm]) -> list[Recording]:
-        return [analyse(self.judge.engine.frontend, pcm) for pcm in audio]
+        return [self.engine.profiler.analyse(pcm) for pcm in audio]
 
-    def _keep(self, name: str, recordings: list[Recording], shelf: Shelf, stamp: object) -> Record:
+    def _keep(
+        self, name: str, recordings: list[Recording], profile: Profile, shelf: Shelf, stamp: object
+    ) -> Record:
         """Store the recordings, unless the entry has changed since it had `stamp`."""
-        profile = self.judge.profile_of(recordings)
         seconds, key = (
             sum(recording.speech_seconds for recording in recordings),
             key_of(name, shelf),
@@ -182,7 +187,7 @@ class Verifier:
             if self.store.stamp(key, shelf) != stamp:
                 raise StoreError(f"{name!r} was changed by another program meanwhile; try again")
             record = Record.new(name, len(recordings), seconds)
-            self.roster.cache(key, record, profile)  # first, so that a daemon finds it ready
+            self.profiles.cache(key, record, profile)  # first, so that a daemon finds it ready
             self.store.write(record, (_wav(recording.pcm) for recording in recordings), shelf)
         return record
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from streamver import Verifier
-from streamver.background import Background
+from streamver.models.background import Background
 
 from .voices import COLLEAGUE, OWNER, RATE, voice
 
@@ -105,3 +105,8 @@ def few_trials(trials, tmp_path_factory):
     for part in ("enrol", "test"):
         (folder / part).symlink_to(trials / "phones" / part)
     return folder
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("scratch") / "file"

@@ -1,4 +1,4 @@
-"""The Python API, and what a door hears (field cases 2 to 4 and 6)."""
+"""The Python API, and what a door hears."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from streamver import AudioError, ModelError, Settings, SettingsError, UnknownSpeakerError, Verifier
-from streamver.audio import audio_files, read_file
+from streamver.io.audio import audio_files, read_file
 from streamver.settings import DecisionSettings, ScoringSettings
 
 from .voices import COLLEAGUE, OWNER, RATE, ROOT, STRANGER, decide, hiss, visit, voice
@@ -27,10 +27,11 @@ NOT_SPEECH = {
 
 def last_score(verifier, samples, rate=RATE):
     """The score after all of `samples`, whatever was decided on the way."""
-    lineup = verifier.judge.engine.lineup([verifier.judge.profile([voice(OWNER)])])
-    hearing = verifier.judge.hearing(lineup, rate)
-    hearing.push(samples, last=True)
-    return [*iter(hearing.look, None)][-1].scores[0]
+    engine = verifier.engine
+    attempt = engine.attempt(engine.gallery({"": engine.profiler.profile(voice(OWNER))}), "", rate)
+    attempt.test = engine.endless_test()
+    attempt.feed(samples)
+    return attempt.finish().score
 
 
 @pytest.mark.parametrize(("speaking", "decision"), [(OWNER, "accept"), (STRANGER, "reject")])
@@ -143,11 +144,11 @@ def test_low_latency_settings_decide_sooner(verifier):
 
 def test_more_candidates_or_a_lower_rate_raise_the_bar(verifier):
     strict = replace(verifier.settings, decision=DecisionSettings(false_accept_rate=0.001))
-    usual = verifier.attempt("ana", RATE).accept_above
+    usual = verifier.attempt("ana", RATE).test.accept_above
     assert (
         usual
-        < verifier.attempt(None, RATE).accept_above
-        < Verifier(settings=strict).attempt("ana", RATE).accept_above
+        < verifier.attempt(None, RATE).test.accept_above
+        < Verifier(settings=strict).attempt("ana", RATE).test.accept_above
     )
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from streamver.audio import RATE, read_file
-from streamver.background import DATA
+from streamver.io.audio import RATE, read_file
+from streamver.models.background import DATA
 
 ROOT = Path(__file__).parents[1]
 OWNER, STRANGER, COLLEAGUE = "ljspeech", "cori", "john"

@@ -15,7 +15,7 @@ from ..errors import StreamverError
 from ..settings import Settings, find_config, load_settings
 
 if TYPE_CHECKING:
-    from ..arrays import Pcm
+    from ..dsp.arrays import Pcm
 
 Command = Callable[[argparse.Namespace], int | None]
 Add = Callable[..., argparse.ArgumentParser]  # (name, command, help, aliases=...)

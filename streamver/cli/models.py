@@ -49,7 +49,7 @@ def add_commands(add: Add) -> None:
 
 def train(args: Namespace) -> None:
     """Train a background model."""
-    from ..parallel import workers
+    from ..io.parallel import workers
     from ..training import pipeline
     from ..training.corpus import find_talkers
 
@@ -71,7 +71,7 @@ def evaluate(args: Namespace) -> None:
     from ..evaluation.run import run_trials
     from ..evaluation.table import write_table
     from ..evaluation.trials import read_trials
-    from ..parallel import workers
+    from ..io.parallel import workers
 
     settings, trials = settings_of(args), read_trials(args.trials, args.audio, args.site)
     if args.anyone is not None:
@@ -124,8 +124,8 @@ def experiments(args: Namespace) -> None:
 
 def calibrate_model(args: Namespace) -> None:
     """Calibrate a second-stage model."""
-    from ..confirm.calibrating import calibrate_second_stage
-    from ..parallel import workers
+    from ..io.parallel import workers
+    from ..training.calibrating import calibrate_second_stage
     from ..training.corpus import find_talkers
 
     settings = settings_of(args)
@@ -152,7 +152,7 @@ def _add_cluster(parser: ArgumentParser) -> None:
 
 
 def _simulation(args: Namespace, settings: Settings) -> "Simulation":
-    from ..audio import audio_files
+    from ..io.audio import audio_files
     from ..training.corpus import Simulation
 
     extras = []

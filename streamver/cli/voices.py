@@ -11,11 +11,12 @@ import msgspec
 
 from ..errors import StreamverError
 from ..messages import Decision, Update
-from ..store import Store, clean_name
+from ..names import clean_name
+from ..speakers.store import Store
 from .common import Add, settings_of
 
 if TYPE_CHECKING:
-    from ..arrays import Pcm
+    from ..dsp.arrays import Pcm
     from ..verifier import Verifier
 
 _EXIT_STATUS = {"accept": 0, "reject": 1, "undecided": 3}
@@ -61,9 +62,9 @@ def add_commands(add: Add) -> None:
 
 def enrol(args: Namespace) -> None:
     """Enrol from files or a live source."""
-    from ..audio import read_file
-    from ..enrolment import ENOUGH_SPEECH_SECONDS
-    from ..parallel import progress
+    from ..io.audio import read_file
+    from ..io.parallel import progress
+    from ..speakers.checks import ENOUGH_SPEECH_SECONDS
 
     if [bool(args.words), args.mic, bool(args.door)].count(True) != 1:
         raise StreamverError("give audio files, or --mic, or --door DOOR")
@@ -97,7 +98,7 @@ def speakers(args: Namespace) -> None:
 
 def verify(args: Namespace) -> int:
     """Verify a claim or, with no name, identify."""
-    from ..audio import RATE, read_start
+    from ..io.audio import RATE, read_start
 
     if len(args.words) + args.mic != 1:
         raise StreamverError("give one audio file, or --mic")
@@ -116,8 +117,8 @@ def verify(args: Namespace) -> int:
 
 def calibrate(args: Namespace) -> None:
     """Store a door's other voices, and say what to expect."""
-    from ..audio import RATE, read_file
     from ..evaluation.site import expect
+    from ..io.audio import RATE, read_file
 
     verifier = _verifier(args)
     if len(verifier.settings.doors) > 1 and not args.door:
@@ -129,12 +130,12 @@ def calibrate(args: Namespace) -> None:
     voices = [read_file(file) for file in args.words]
     record = verifier.calibrate(voices, RATE, args.door)
     print(f"Calibrated with {len(voices)} voices and {record.speech_seconds:.0f} s of speech.")
-    enrolled = [member.profile for member in verifier.roster.everyone().values()]
-    seen = expect(verifier.judge, voices, enrolled[:_MAX_TRIED_SPEAKERS])
+    enrolled = [member.profile for member in verifier.profiles.everyone().values()]
+    seen = expect(verifier.engine, voices, enrolled[:_MAX_TRIED_SPEAKERS])
     own_rate = args.door and verifier.settings.door(args.door).false_accept_rate
     rate = own_rate or verifier.settings.decision.false_accept_rate
-    tails = [verifier.judge.tail(has_site) for has_site in (True, False)]
-    now, before = (tail.owners_accepted(rate) for tail in tails)
+    tables = [verifier.engine.deciding_fit(has_site).thresholds for has_site in (True, False)]
+    now, before = (table.owners_accepted(rate) for table in tables)
     print(f"Expect false accepts in at most {100 * rate:g}% of strangers' attempts.")
     print(f"At simulated doors, {now:.0%} of owners are then accepted ({before:.0%} uncalibrated).")
     if seen.strangers:
@@ -155,11 +156,12 @@ def _record(args: Namespace, verifier: "Verifier") -> "Pcm":
     """Record until there is enough speech; the bar counts nothing else."""
     from tqdm import tqdm
 
-    from ..audio import RATE, gather
-    from ..enrolment import ENOUGH_SPEECH_SECONDS, SpeechMeter
+    from ..io.audio import RATE, gather
+    from ..speakers.checks import ENOUGH_SPEECH_SECONDS
+    from ..speakers.recording import SpeechMeter
 
     def until_enough(blocks: Iterator["Pcm"]) -> Iterator["Pcm"]:
-        meter, n_samples = SpeechMeter(verifier.judge.engine.frontend.settings), 0
+        meter, n_samples = SpeechMeter(verifier.engine.background.header.frontend), 0
         form = "speech {bar:30} {n:.1f} of {total:.0f} s"
         with tqdm(total=ENOUGH_SPEECH_SECONDS + 2, bar_format=form, disable=None) as bar:
             for block in blocks:

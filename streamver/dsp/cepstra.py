@@ -5,10 +5,10 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..arrays import Floats
-from ..kernel import kernel
 from ..settings import FrontEndSettings
+from .arrays import Floats
 from .filterbank import band_edges
+from .kernel import kernel
 
 Transform = Callable[[Floats], Floats]  # (n_frames, n_bands) -> (n_frames, n_coefficients)
 

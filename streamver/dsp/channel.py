@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..arrays import Floats
-from ..kernel import kernel
+from .arrays import Floats
+from .kernel import kernel
 
 # A mean that starts from nothing takes the speaker out of a short utterance with the channel.
 PRIOR_FRAMES = 200

@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Floats
-from ..kernel import kernel
+from .arrays import Floats
+from .kernel import kernel
 
 _DIFFERENCES = {2: [0.0, 1.0, -1.0], 5: [0.125, 0.25, 0.0, -0.25, -0.125]}  # newest frame first
 

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Pcm, Records
-from ..kernel import kernel
 from ..settings import FrontEndSettings
+from .arrays import Floats, Ints, Pcm, Records
+from .kernel import kernel
 
 FRAMES_PER_SECOND = 100
 PRE_EMPHASIS = 0.98

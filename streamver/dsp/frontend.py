@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Pcm
 from ..errors import AudioError
 from ..settings import FrontEndSettings
+from .arrays import Bools, Floats, Pcm
 from .cepstra import cepstral_transform
 from .channel import Gaussianiser, RunningMean
 from .deltas import Deltas
@@ -20,7 +20,6 @@ from .voicing import Voicing
 # models learn the features that an attempt will have.
 PIECE_SECONDS = 6
 _BAND_CENTRING = 20, 0.6  # the voiceprint does best with part of the mean gone, and soon
-_NARROW_TO_WIDE = -2.2, -1.3  # the top bands' log power against the rest, after centring
 
 
 class Frames(NamedTuple):
@@ -56,7 +55,7 @@ class FrontEnd:
 
     def frames(self, pcm: Pcm) -> Frames:
         """The speech in a whole recording."""
-        pieces = np.array_split(pcm, count_pieces(len(pcm) / self.settings.rate))
+        pieces = cut_into_pieces(pcm, self.settings.rate)
         heard = [FrameStream(self).push(_whole_steps(piece, self.settings)) for piece in pieces]
         return Frames(*map(np.concatenate, zip(*heard, strict=True)))
 
@@ -96,19 +95,9 @@ class SpeechStream:
         return self._gate.push(pcm, powers, self._voicing.push(spectra))
 
 
-def count_pieces(seconds: float) -> int:
-    """Into how many pieces a recording is cut."""
-    return max(1, round(seconds / PIECE_SECONDS))
-
-
-def narrowness(recordings: Sequence[Frames]) -> float:
-    """0 if every recording has its treble, up to 1 if one has next to none, as after 8 kHz.
-
-    All voices sound more alike without it, so a narrow enrolment has to be matched more closely.
-    """
-    means = [own.bands.mean(0) for own in recordings if len(own.bands) >= FRAMES_PER_SECOND]
-    trebles = [own[-len(own) * 3 // 20 :].mean() - own[: len(own) * 5 // 8].mean() for own in means]
-    return float(np.interp(min(trebles, default=0), _NARROW_TO_WIDE, (1, 0)))
+def cut_into_pieces(pcm: Pcm, rate: int) -> list[Pcm]:
+    """Cut a recording into equal pieces of about PIECE_SECONDS."""
+    return np.array_split(pcm, max(1, round(len(pcm) / rate / PIECE_SECONDS)))
 
 
 def step_samples(settings: FrontEndSettings) -> int:

@@ -4,8 +4,8 @@ import numpy as np
 import soxr
 from numpy.typing import ArrayLike
 
-from ..arrays import Pcm
 from ..errors import AudioError
+from .arrays import Pcm
 
 MIN_RATE, MAX_RATE = 8_000, 384_000
 FULL_SCALE = 32_768

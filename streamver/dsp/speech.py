@@ -3,9 +3,9 @@
 import numpy as np
 import webrtcvad
 
-from ..arrays import Bools, Floats, Ints, Pcm, Records
-from ..kernel import kernel
+from .arrays import Bools, Floats, Ints, Pcm, Records
 from .filterbank import FRAMES_PER_SECOND
+from .kernel import kernel
 
 FRAMES_PER_VOTE = 2  # webrtcvad judges 20 ms at a time
 _VAD_MODE = 2  # modes 0 and 1 take hiss for speech

@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Bools, Floats
-from ..kernel import kernel
 from ..settings import FrontEndSettings
+from .arrays import Bools, Floats
 from .filterbank import fft_size
+from .kernel import kernel
 
 _PITCHES_HZ = np.geomspace(70, 400, 64)
 _BAND_HZ = (90, 1_500)  # where harmonics stand out, even in an echoing room

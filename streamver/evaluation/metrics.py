@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..arrays import Bools, Floats
+from ..dsp.arrays import Bools, Floats
 from .table import Result
 from .trials import TrialsError
 

@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from ..arrays import Floats
-from ..scoring.decision import LOOK_MS
+from ..dsp.arrays import Floats
 from .metrics import Detection, Outcomes, mcnemar
 from .table import MARKS
 from .trials import TrialsError
@@ -143,6 +142,5 @@ def _traces(outcomes: Outcomes) -> Axes:
         own = (result for result in outcomes.results if result.trial.is_target == is_target)
         traces = [result.trace for result in own if result.trace is not None]
         for n, trace in enumerate(traces[:: -(-len(traces) // _N_TRACES) or 1]):
-            seconds = np.arange(1, len(trace) + 1) * LOOK_MS / 1000
-            axes.plot(seconds, trace, f".-{colour}", lw=0.7, markevery=[-1], label="_" * n + label)
+            axes.plot(*trace.T, f".-{colour}", lw=0.7, markevery=[-1], label="_" * n + label)
     return axes

@@ -10,15 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Ints, Pcm
-from ..audio import read_file, read_start
-from ..confirm.consultation import Offer, Span
-from ..enrolment import analyse, check_one_voice, check_sound
+from ..attempt import Attempt
+from ..dsp.arrays import Ints, Pcm
+from ..engine import Engine
 from ..errors import EnrolmentError
-from ..judging import Judge, JudgeOrder
-from ..parallel import Workers
-from ..scoring.comparison import Lineup, Profile
-from ..scoring.decision import Look, Ruling, SequentialTest
+from ..factory import EngineHandle
+from ..io.audio import read_file, read_start
+from ..io.parallel import Workers
+from ..messages import Update
+from ..scoring.gallery import Gallery, Profile
+from ..scoring.step import Span, Step
 from ..settings import Settings
 from .table import MARKS, Result
 from .trials import Trial, TrialSet
@@ -41,119 +42,98 @@ def run_trials(
     trials: TrialSet, settings: Settings, workers: Workers, marks: Sequence[int] = MARKS
 ) -> list[Result]:
     """One result for each trial, in order. A refused enrolment's trials are undecided."""
-    order = JudgeOrder(settings)
-    judge = order.judge()  # so that a faulty model is reported once, and at once
-    if judge.why_uncalibrated:
-        log.warning("no decisions, and the evidence is not calibrated: %s", judge.why_uncalibrated)
-    made = workers.map(partial(_enrol, order), list(trials.enrolments.values()), "enrolling")
+    handle = EngineHandle(settings)
+    engine = handle.engine()  # so that a faulty model is reported once, and at once
+    if engine.why_uncalibrated:
+        log.warning("no decisions, and the evidence is not calibrated: %s", engine.why_uncalibrated)
+    made = workers.map(partial(_enrol, handle), list(trials.enrolments.values()), "enrolling")
     profiles = {}
     for name, profile in zip(trials.enrolments, made, strict=True):
         if isinstance(profile, str):
             log.warning("%s is not enrolled: %s", name, profile)
         else:
             profiles[name] = profile
-    site = judge.profile(map(read_file, trials.site)) if trials.site else None
+    site = engine.profiler.profile(*map(read_file, trials.site)) if trials.site else None
     jobs = _jobs(trials, profiles, site)
-    heard = workers.map(partial(_hear, order, marks), jobs, "scoring")
+    heard = workers.map(partial(_hear, handle, marks), jobs, "scoring")
     done = {result.trial: result for results in heard for result in results}
     nothing = dict.fromkeys(marks)
     refused = Result(trials.trials[0], nothing, nothing, "undecided", "not_enrolled")
     return [done.get(trial) or refused._replace(trial=trial) for trial in trials.trials]
 
 
-def hear_clip(
-    judge: Judge,
-    lineup: Lineup,
-    names: Sequence[str],
+def run_clip(
+    engine: Engine,
+    gallery: Gallery,
     clip: tuple[Pcm, int],
     trials: Sequence[Trial],
     marks: Sequence[int] = MARKS,
 ) -> list[Result]:
     """Run the `trials` of one clip, given as samples and their rate."""
-    deadline = judge.settings.decision.max_seconds
-    deciding = _Trace(judge, lineup, clip, deadline)
-    marking = deciding if deadline >= max(marks) else _Trace(judge, lineup, clip, max(marks))
-    places, results = {name: place for place, name in enumerate(names)}, []
+    deadline = engine.decision.max_seconds
+    steps = _steps(engine, gallery, clip, deadline)
+    longer = steps if deadline >= max(marks) else _steps(engine, gallery, clip, max(marks))
+    marked = [step for step in longer if step.seconds in marks or step.is_last or step.rescoring]
+    places, results = {name: place for place, name in enumerate(gallery.names)}, []
     for trial in trials:
-        present = [name for name in trial.speakers if name in places]
-        if not present:
+        if not (names := [name for name in trial.speakers if name in places]):
             continue
-        columns = np.array([places[name] for name in present])
-        test = partial(judge.test, len(present), lineup.has_site)
-        rulings = marking.at_marks(columns, None if judge.why_uncalibrated else test(), marks)
-        scores = {mark: ruling.score for mark, ruling in rulings.items()}
-        result = Result(trial, scores, {mark: ruling.evidence for mark, ruling in rulings.items()})
-        if not judge.why_uncalibrated:
-            result = deciding.decide(result, columns, present, test())
+        rows = np.array([places[name] for name in names])
+        endless = Attempt(_Recorded(marked, rows), engine.endless_test(), names, None)
+        result = _at_marks(trial, list(endless.run()), marks)
+        if not engine.why_uncalibrated:
+            test = engine.test(len(names), gallery.has_site)
+            result = _decided(result, Attempt(_Recorded(steps, rows), test, names, None))
         results.append(result)
     return results
 
 
-class _Trace:
-    """All the looks at one clip, with the second stage's opinions as they are needed."""
+class _Recorded:
+    """A clip's steps again, for one trial's candidates."""
 
-    def __init__(self, judge: Judge, lineup: Lineup, clip: tuple[Pcm, int], seconds: float) -> None:
-        hearing = judge.hearing(lineup, clip[1], seconds)
-        hearing.push(clip[0], last=True)
-        consultation = judge.consultation(hearing, lineup)
-        self._looks = [
-            (look, consultation.offer(look) if consultation else None)
-            for look in iter(hearing.look, None)
-            if look.decides
-        ]
+    def __init__(self, steps: Sequence[Step], rows: Ints) -> None:
+        self._steps = (step.only(rows) for step in steps)
 
-    def decide(
-        self, result: Result, columns: Ints, names: Sequence[str], test: SequentialTest
-    ) -> Result:
-        trace, embedded = [], set[Span]()
-        for look, offer in self._looks:
-            ruling, spans = _judge(look, offer, columns, test)
-            trace.append(ruling.evidence)
-            embedded.update(spans)
-            if ruling.verdict:
-                break
-        return result._replace(
-            decision=ruling.verdict,
-            reason=ruling.reason,
-            decided_at=look.seconds,
-            named=names[ruling.candidate] if ruling.verdict == "accept" else None,
-            confirmed_seconds=sum(end - start for start, end in embedded) / 1000,
-            trace=np.array(trace, np.float32),
-        )
+    def push(self, pcm: Pcm, last: bool = False) -> bool:
+        return True
 
-    def at_marks(
-        self, columns: Ints, test: SequentialTest | None, marks: Sequence[int]
-    ) -> dict[int, Ruling]:
-        """The leading candidate after each of `marks` seconds, as if nothing had been decided."""
-        rulings: dict[int, Ruling] = {}
-        for look, offer in self._looks:
-            if look.seconds in marks or look.is_last or offer:
-                ruling = (
-                    _judge(look, offer, columns, test)[0] if test else look.only(columns).leader()
-                )
-                rulings |= {mark: ruling for mark in marks if mark >= look.seconds}
-        return {mark: rulings.get(mark, Ruling()) for mark in marks}
+    def step(self) -> Step | None:
+        return next(self._steps, None)
 
 
-def _judge(
-    look: Look, offer: Offer | None, columns: Ints, test: SequentialTest
-) -> tuple[Ruling, Sequence[Span]]:
-    """One trial's ruling at a look, and the audio behind any opinion that it took."""
-    look = look.only(columns)
-    if not (offer and test.refers(look)):
-        return test.judge(look), ()
-    return test.judge(look, offer.ask()[columns]), offer.spans
+def _steps(engine: Engine, gallery: Gallery, clip: tuple[Pcm, int], seconds: float) -> list[Step]:
+    scorer = engine.online_scorer(gallery, clip[1], seconds)
+    scorer.push(clip[0], last=True)
+    return [step._replace(reports=True) for step in iter(scorer.step, None) if step.decides]
 
 
-def _enrol(order: JudgeOrder, files: tuple[Path, ...]) -> Profile | str:
-    judge = order.judge()
-    recordings = [analyse(judge.engine.frontend, read_file(file)) for file in files]
+def _at_marks(trial: Trial, updates: Sequence[Update], marks: Sequence[int]) -> Result:
+    latest = {mark: own for own in updates for mark in marks if own.seconds <= mark}
+    scores = {mark: latest.get(mark, Update()).score for mark in marks}
+    return Result(trial, scores, {mark: latest.get(mark, Update()).evidence for mark in marks})
+
+
+def _decided(result: Result, attempt: Attempt) -> Result:
+    updates, embedded = list(attempt.updates()), set[Span]()
+    while rescoring := attempt.rescoring:
+        embedded.update(rescoring.spans)
+        updates += attempt.updates(rescoring.evidence())
+    return result._replace(
+        decision=attempt.latest.decision,
+        reason=attempt.latest.reason,
+        decided_at=attempt.latest.seconds,
+        named=attempt.latest.speaker,
+        confirmed_seconds=sum(end - start for start, end in embedded) / 1000,
+        trace=np.array([(own.seconds, own.evidence) for own in updates], np.float32),
+    )
+
+
+def _enrol(handle: EngineHandle, files: tuple[Path, ...]) -> Profile | str:
+    profiler = handle.engine().profiler
     try:
-        check_sound(recordings)
-        check_one_voice(judge.engine, recordings)
+        return profiler.checked_profile([profiler.analyse(read_file(file)) for file in files])
     except EnrolmentError as error:
         return str(error)
-    return judge.profile_of(recordings)
 
 
 def _jobs(trials: TrialSet, profiles: dict[str, Profile], site: Profile | None) -> list[_Job]:
@@ -173,14 +153,12 @@ def _jobs(trials: TrialSet, profiles: dict[str, Profile], site: Profile | None) 
     return jobs
 
 
-def _hear(order: JudgeOrder, marks: Sequence[int], job: _Job) -> list[Result]:
-    judge = order.judge()
-    lineup = judge.engine.lineup(list(job.profiles.values()), job.site)
-    seconds = max(order.settings.decision.max_seconds, *marks) + 1
+def _hear(handle: EngineHandle, marks: Sequence[int], job: _Job) -> list[Result]:
+    engine = handle.engine()
+    gallery = engine.gallery(job.profiles, job.site)
+    seconds = max(handle.settings.decision.max_seconds, *marks) + 1
     return [
         result
         for path, trials in job.clips
-        for result in hear_clip(
-            judge, lineup, list(job.profiles), read_start(path, seconds), trials, marks
-        )
+        for result in run_clip(engine, gallery, read_start(path, seconds), trials, marks)
     ]

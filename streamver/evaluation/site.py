@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..arrays import Pcm
-from ..audio import RATE
-from ..judging import Judge
-from ..scoring.comparison import Profile
-from .run import hear_clip
+from ..dsp.arrays import Pcm
+from ..engine import Engine
+from ..io.audio import RATE
+from ..scoring.gallery import Profile
+from .run import run_clip
 from .trials import Trial
 
 _MAX_CLIPS = 5  # of each voice
@@ -22,22 +22,22 @@ class Expectation(NamedTuple):
     owners_accepted: int
 
 
-def expect(judge: Judge, voices: Sequence[Pcm], enrolled: Sequence[Profile]) -> Expectation:
+def expect(engine: Engine, voices: Sequence[Pcm], enrolled: Sequence[Profile]) -> Expectation:
     """Let each voice claim to be itself and everyone else, while the rest calibrate the door.
 
     As an owner it is enrolled from all but its last clip, which it then speaks.
     """
-    n_clip = int(judge.settings.decision.max_seconds * RATE)
+    n_clip = int(engine.decision.max_seconds * RATE)
     outcomes: dict[bool | None, list[bool]] = {True: [], False: []}
     for n, voice in enumerate(voices):
-        site = judge.profile([*voices[:n], *voices[n + 1 :]])
+        site = engine.profiler.profile(*voices[:n], *voices[n + 1 :])
         starts = range(0, max(len(voice) - n_clip, 0) + 1, n_clip)[:_MAX_CLIPS]
         attempts = [(profile, start, False) for profile in enrolled for start in starts]
         if len(voice) >= 3 * n_clip:
-            attempts.append((judge.profile([voice[:-n_clip]]), len(voice) - n_clip, True))
+            attempts.append((engine.profiler.profile(voice[:-n_clip]), len(voice) - n_clip, True))
         for profile, start, is_owner in attempts:
-            lineup, clip = judge.engine.lineup([profile], site), voice[start : start + n_clip]
-            (result,) = hear_clip(judge, lineup, [""], (clip, RATE), [Trial(("",), "", is_owner)])
+            gallery, clip = engine.gallery({"": profile}, site), voice[start : start + n_clip]
+            (result,) = run_clip(engine, gallery, (clip, RATE), [Trial(("",), "", is_owner)])
             outcomes[is_owner].append(result.decision == "accept")
     strangers, owners = outcomes[False], outcomes[True]
     return Expectation(len(strangers), sum(strangers), len(owners), sum(owners))

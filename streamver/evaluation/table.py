@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..arrays import Floats
+from ..dsp.arrays import Floats
 from .trials import Trial, TrialsError
 
 MARKS = (1, 2, 3, 6)  # seconds of audio after which scores are noted
@@ -23,7 +23,7 @@ class Result(NamedTuple):
     decided_at: float | None = None
     named: str | None = None
     confirmed_seconds: float = 0.0  # of audio that the second stage had to embed
-    trace: Floats | None = None  # the evidence at each look; not in the table
+    trace: Floats | None = None  # (n_steps, 2): seconds and evidence; not in the table
 
 
 def write_table(path: Path, results: Sequence[Result]) -> None:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..audio import audio_files
 from ..errors import StreamverError
+from ..io.audio import audio_files
 
 _LABELS = {"target": True, "nontarget": False}
 

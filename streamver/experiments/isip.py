@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from ..arrays import Pcm
-from ..engine import make_scorer
+from ..dsp.arrays import Pcm
 from ..evaluation.metrics import Detection
 from ..evaluation.report import paragraph, table, write_page
 from ..evaluation.trials import TrialsError
+from ..factory import make_scorer
 from ..settings import FrontEndSettings, ModelSettings, ScoringSettings
 from .laboratory import TELEPHONE_RATE, Laboratory, shipped
 
@@ -72,12 +72,12 @@ def _measure(
 ) -> list[str]:
     scorer = make_scorer(lab.train(frontend, model), scoring)
     models, hear = lab.enrol(scorer, frontend), lab.features(frontend).frontend.frames
-    panel = scorer.panel(list(models.values()))
+    bank = scorer.bank(list(models.values()))
 
     def mean_scores(pcm: Pcm) -> list[object]:
         totals, n_frames, means = np.zeros(len(models)), 1e-9, []
         for part in np.split(pcm, np.array(_SECONDS[:-1]) * TELEPHONE_RATE):
-            scorer.score(frames := hear(part).features, [panel], [totals])
+            scorer.score(frames := hear(part).features, [bank], [totals])
             means.append(totals / (n_frames := n_frames + len(frames)))
         return list(means)
 

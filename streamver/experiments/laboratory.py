@@ -11,15 +11,18 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..arrays import Floats, Pcm
-from ..audio import RATE, convert, read_file
-from ..background import Background, Header
+from ..dsp.arrays import Floats, Pcm
 from ..dsp.frontend import PIECE_SECONDS, FrontEnd
-from ..engine import make_scorer
 from ..evaluation.metrics import Detection
 from ..evaluation.trials import TrialsError, TrialSet
-from ..parallel import progress
-from ..scoring.scorer import Model, Scorer
+from ..factory import make_scorer
+from ..io.audio import RATE, convert, read_file
+from ..io.parallel import progress
+from ..models.adaptation import Model
+from ..models.background import Background, Header
+from ..models.constants import Constants
+from ..scoring.measures import t_norm
+from ..scoring.scorer import Scorer
 from ..settings import FrontEndSettings, ModelSettings, ScoringSettings, load_settings
 from ..training.corpus import Talker
 from ..training.pipeline import with_mixtures
@@ -73,7 +76,9 @@ class Laboratory:
         """A background model from the first `share` of the corpus' speakers."""
         frames = self.features(frontend).background
         takes = [[own] for own in frames[: int(share * len(frames))]]
-        return with_mixtures(Background(Header(frontend, model), {}), takes, self._seed)
+        return with_mixtures(
+            Background(Header(frontend, model, Constants()), {}), takes, self._seed
+        )
 
     def enrol(self, scorer: Scorer[Any], frontend: FrontEndSettings) -> dict[str, Model]:
         """Every claimed speaker's model."""
@@ -87,19 +92,19 @@ class Laboratory:
         claims: dict[str, list[str]] = {clip: [] for clip in self.clips}
         for trial in self.trials.trials:
             claims[trial.clip].append(trial.speakers[0])
-        panel = lru_cache(4)(lambda names: scorer.panel([models[name] for name in names]))
-        impostors, features = scorer.panel(cohort), self.features(frontend).clips
+        bank = lru_cache(4)(lambda names: scorer.bank([models[name] for name in names]))
+        impostors, features = scorer.bank(cohort), self.features(frontend).clips
 
         def score(clip: str) -> tuple[dict[tuple[str, str], float], float]:
             names = tuple(sorted(claims[clip]))
-            panels, totals = (
-                (panel(names), impostors),
+            banks, totals = (
+                (bank(names), impostors),
                 (np.zeros(len(names)), np.zeros(len(cohort))),
             )
             started = time.thread_time()
-            scorer.score(features[clip], panels, totals)
+            scorer.score(features[clip], banks, totals)
             spent = time.thread_time() - started
-            scores = (totals[0] - totals[1].mean()) / (totals[1].std() + 1e-9)
+            scores = t_norm(*totals)
             return {(name, clip): s for name, s in zip(names, scores, strict=True)}, spent
 
         score(next(iter(claims)))  # loads the kernels

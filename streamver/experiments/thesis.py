@@ -8,9 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..evaluation.report import det_plot, new_axes, paragraph, picture, table, write_page
-from ..scoring.mixtures import exact_log_likelihood
+from ..models.growing import grow, refine
+from ..papers.mixtures import exact_log_likelihood
 from ..settings import FrontEndSettings, ModelSettings, ScoringSettings
-from ..training.growing import grow, refine
 from .laboratory import Laboratory, Measurement, shipped
 
 _BEAMS = (0, 1, 3, 7, 10)

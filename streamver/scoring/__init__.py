@@ -1,1 +1,1 @@
-"""Feature frames to scores to decisions. Start at `comparison`, then `decision`."""
+"""From frames to a decision: `online` takes `measures` to the `backend`; `sequential` decides."""

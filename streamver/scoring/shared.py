@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Records
-from ..kernel import kernel
-from .adaptation import Adaptation
-from .scorer import Model
-from .tree import Alignment
+from ..dsp.arrays import Floats, Ints, Records
+from ..dsp.kernel import kernel
+from ..models.adaptation import Adaptation, Model
+from ..models.tree import Alignment
 
 _LANES = 16  # rows are padded to whole vectors
 _GROUP = 4  # nodes taken together, since adding up a vector's lanes costs more than filling them
@@ -38,7 +37,7 @@ class SharedSearch:
         self._width = -(-self._tree.means.shape[1] // _LANES) * _LANES
         self.adapt = adaptation.adapt
 
-    def panel(self, models: Sequence[Model]) -> Offsets:
+    def bank(self, models: Sequence[Model]) -> Offsets:
         """Lay models out for scoring side by side."""
         n_nodes, n_dims = self._tree.means.shape
         rows = np.zeros((n_nodes, len(models)), [("offset", "i1", (self._width,))])
@@ -47,15 +46,15 @@ class SharedSearch:
         return Offsets(rows, np.array([model["step"] for model in models], np.float32))
 
     def score(
-        self, frames: Floats, panels: Sequence[Offsets], totals: Sequence[Floats]
+        self, frames: Floats, banks: Sequence[Offsets], totals: Sequence[Floats]
     ) -> Alignment:
         """Add each model's log-likelihood ratio for `frames` to `totals`."""
         rows, nodes, shares, _ = alignment = self._tree.align(frames, self._beam)
         visited, sums = _sum_per_node(
             frames, rows, nodes, shares, self._tree.means, self._inverse_deviations, self._width
         )
-        for panel, total in zip(panels, totals, strict=True):
-            _add_products(visited, sums, panel.rows, panel.steps, total)
+        for bank, total in zip(banks, totals, strict=True):
+            _add_products(visited, sums, bank.rows, bank.steps, total)
         return alignment
 
 

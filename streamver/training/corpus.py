@@ -8,15 +8,15 @@ import numpy as np
 import soundfile
 import soxr
 
-from ..arrays import Floats, Pcm
-from ..audio import audio_files, convert, read_start
+from ..dsp.arrays import Floats, Pcm
 from ..dsp.pcm import FULL_SCALE, as_pcm
 from ..errors import AudioError
-from .doors import Door, DoorFactory
+from ..io.audio import audio_files, convert, read_start
+from .channels import Channel, ChannelFactory
 
 # Played a little slower or faster, a voice is as good as another person's.
 SPEEDS = (1.0, 0.925, 1.08, 0.855, 1.16)
-N_DOORS = 1_000
+N_CHANNELS = 1_000
 _MAX_FILE_SECONDS = 300
 _MAX_FILES = 20
 
@@ -50,7 +50,7 @@ def find_talkers(corpus: Path) -> list[Talker]:
 
 @dataclass(frozen=True)
 class Simulation:
-    """A seeded world of doors. It is small enough to send to a worker, which builds the rest."""
+    """A seeded set of channels. It is small enough to send to a worker, which builds the rest."""
 
     seed: int
     rate: int
@@ -62,18 +62,18 @@ class Simulation:
         """Random numbers that depend on nothing but the seed and `purpose`."""
         return np.random.default_rng([self.seed, *purpose])
 
-    def training_door(self, rng: np.random.Generator) -> Door | None:
-        """One of the doors that models are trained through, or now and then none."""
-        number = int(rng.integers(N_DOORS))
-        return self.door(number) if rng.random() < 0.85 else None
+    def training_channel(self, rng: np.random.Generator) -> Channel | None:
+        """One of the channels that models are trained through, or now and then none."""
+        number = int(rng.integers(N_CHANNELS))
+        return self.channel(number) if rng.random() < 0.85 else None
 
-    def door(self, number: int) -> Door | None:
-        """The same door for the same number. From N_DOORS on, no model is trained through it."""
-        return _door(self, number) if self.enabled else None
+    def channel(self, number: int) -> Channel | None:
+        """The same one for the same number. From N_CHANNELS on, none is used in training."""
+        return _channel(self, number) if self.enabled else None
 
-    def record(self, speech: Floats, door: Door | None, rng: np.random.Generator) -> Pcm:
-        """What `door` hears of `speech`."""
-        return as_pcm(door.record(speech, rng) if door else speech)
+    def record(self, speech: Floats, channel: Channel | None, rng: np.random.Generator) -> Pcm:
+        """What `channel` delivers of `speech`."""
+        return as_pcm(channel.record(speech, rng) if channel else speech)
 
 
 def at_speed(speech: Floats, speed: float) -> Floats:
@@ -88,16 +88,16 @@ def excerpt(speech: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
     return speech[start : start + n_samples]
 
 
-@lru_cache(N_DOORS)
-def _door(simulation: Simulation, number: int) -> Door:
+@lru_cache(N_CHANNELS)
+def _channel(simulation: Simulation, number: int) -> Channel:
     return _factory(simulation).draw(simulation.rng(0, number))
 
 
 @lru_cache(1)
-def _factory(simulation: Simulation) -> DoorFactory:
+def _factory(simulation: Simulation) -> ChannelFactory:
     rooms = [_read(path, simulation.rate) for path in simulation.rooms]
     noises = [_read(path, simulation.rate) for path in simulation.noises]
-    return DoorFactory(simulation.rate, rooms, noises)
+    return ChannelFactory(simulation.rate, rooms, noises)
 
 
 def _read(path: Path, rate: int) -> Floats:

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.sparse.linalg import svds
 
-from ..archive import Arrays
-from ..arrays import Floats
+from ..dsp.arrays import Floats
 from ..errors import AudioError
-from ..parallel import progress
-from ..scoring.adaptation import Adaptation
+from ..io.archive import Arrays
+from ..io.parallel import progress
+from ..models.adaptation import Adaptation
 
 _MAX_SPEAKERS = 500
 # Most of a supervector is chance. T-norm cancels its length, but only a short one makes the

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize, special
 
-from ..arrays import Bools, Floats
-from ..scoring.calibration import Tail
+from ..dsp.arrays import Bools, Floats
+from ..models.calibration import ThresholdTable
 from ..settings import RATE_RANGE
 from .corpus import Talker
 
@@ -16,7 +16,7 @@ _MARGIN_RATES = np.log([0.01, 0.05])
 _LEAST_EVENTS = 8  # false accepts that must have been seen at a rate for it to be offered
 
 
-def fit_ratio(terms: Floats, is_target: Bools, prior: float = 0.1) -> Floats:
+def fit_logistic(terms: Floats, is_target: Bools, prior: float = 0.1) -> Floats:
     """Logistic regression: a weight per column of `terms` (n_trials, n_terms), then a bias.
 
     The classes are weighted to `prior`, which is then taken out, leaving a log-likelihood ratio.
@@ -37,9 +37,9 @@ def fit_ratio(terms: Floats, is_target: Bools, prior: float = 0.1) -> Floats:
     return ratio
 
 
-def fit_tail(
+def fit_thresholds(
     peaks: Floats, is_target: Bools, talkers: Sequence[Talker], margins: tuple[float, float]
-) -> Tail:
+) -> ThresholdTable:
     """Measure the bounds from each attempt's highest evidence.
 
     The `margins`, up to a rate of 1% and at 5%, allow for doors worse than the simulated average.
@@ -54,4 +54,4 @@ def fit_tail(
         np.log(rates), _MARGIN_RATES, margins
     )
     owners = [float((peaks[is_target] >= level).mean()) for level in levels]
-    return Tail(rates.tolist(), levels.tolist(), owners)
+    return ThresholdTable(rates.tolist(), levels.tolist(), owners)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Pcm
+from ..dsp.arrays import Floats, Ints, Pcm
 from ..dsp.frontend import PIECE_SECONDS, FrontEnd
 from .corpus import SPEEDS, Simulation, Talker, at_speed, excerpt
 from .network import BAND_STEP, CROP_FRAMES
@@ -15,7 +15,7 @@ def sample(simulation: Simulation, talker: Talker) -> Pcm:
     """One attempt's worth of audio, to fit the front end to."""
     rng = simulation.rng(1, talker.number)
     speech = excerpt(talker.read(simulation.rate)[0], PIECE_SECONDS * simulation.rate, rng)
-    return simulation.record(speech, simulation.training_door(rng), rng)
+    return simulation.record(speech, simulation.training_channel(rng), rng)
 
 
 def takes(simulation: Simulation, frontend: FrontEnd, talker: Talker) -> list[Floats]:
@@ -25,7 +25,7 @@ def takes(simulation: Simulation, frontend: FrontEnd, talker: Talker) -> list[Fl
     features = []
     for take in range(TAKES if simulation.enabled else min(TAKES, len(occasions))):
         speech = excerpt(occasions[take % len(occasions)], _TAKE_SECONDS * simulation.rate, rng)
-        heard = simulation.record(speech, simulation.training_door(rng), rng)
+        heard = simulation.record(speech, simulation.training_channel(rng), rng)
         features.append(frontend.frames(heard).features.astype(np.float16))
     return features
 
@@ -42,7 +42,7 @@ def crops(simulation: Simulation, frontend: FrontEnd, talker: Talker) -> list[li
         played, kept = at_speed(speech, speed), []
         for _ in range(int(8 * np.sqrt(talker.seconds))):
             said = excerpt(played, int(rng.uniform(2, 4.5) * simulation.rate), rng)
-            heard = simulation.record(said, simulation.training_door(rng), rng)
+            heard = simulation.record(said, simulation.training_channel(rng), rng)
             bands = frontend.frames(heard).bands
             if len(bands) >= CROP_FRAMES:
                 kept.append(np.rint(bands / BAND_STEP).clip(-127, 127).astype(np.int8))

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..archive import Arrays
-from ..arrays import Floats, Ints
-from ..kernel import kernel
-from ..parallel import progress
-from ..scoring.voiceprint import CONTEXT, STACK, VARIANCE_FLOOR, Network
+from ..dsp.arrays import Floats, Ints
+from ..dsp.kernel import kernel
+from ..io.archive import Arrays
+from ..io.parallel import progress
+from ..models.voiceprint import CONTEXT, STACK, VARIANCE_FLOOR, Network
 
 CROP_FRAMES = 120
 BAND_STEP = 0.125  # crops are kept as int8 multiples of this, to fit in memory

@@ -4,23 +4,25 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
-from ..archive import Arrays
-from ..arrays import Floats
-from ..background import Background, Header
+from ..dsp.arrays import Floats
 from ..dsp.frontend import FrontEnd
-from ..engine import affinities, make_scorer
 from ..errors import AudioError
-from ..parallel import Workers, progress
-from ..scoring.adaptation import Adaptation
+from ..factory import make_scorer
+from ..io.archive import Arrays
+from ..io.parallel import Workers, progress
+from ..models.adaptation import Adaptation
+from ..models.background import Background, Header
+from ..models.constants import Constants
+from ..models.growing import grow
 from ..settings import FrontEndSettings, ModelSettings, ScoringSettings, Settings
 from . import material
 from .calibrating import calibrate
 from .corpus import Simulation, Talker
 from .eigenchannels import fit_eigenchannels
-from .growing import grow
 from .network import train_network
-from .rehearsal import hold_out
+from .trials import hold_out
 
 _MAX_TREE_FRAMES = 2_000_000  # more make no better tree (thesis 7.10)
 _MAX_SAMPLES = 300
@@ -37,13 +39,16 @@ def train(
 ) -> Background:
     """Build a background model, and calibrate it on talkers that the rest has not heard."""
     frontend, model = settings.frontend or FrontEndSettings(), settings.model or ModelSettings()
-    header = Header(frontend, model, credits=credit)
+    constants = (
+        Constants() if model.voiceprint_steps else Constants({"z_score": 1, "site_score": -1})
+    )
+    header = Header(frontend, model, constants, credits=credit)
     talkers, held_out = hold_out(talkers) if header.model.calibration_doors else (talkers, [])
     background = train_uncalibrated(talkers, header, simulation, workers)
     if not held_out:
         return background
-    calibration = calibrate(background, settings.scoring, held_out, simulation, workers)
-    return Background(Header(frontend, model, calibration, credit), background.arrays)
+    calibration = calibrate(background, settings, held_out, simulation, workers)
+    return Background(replace(header, calibration=calibration), background.arrays)
 
 
 def train_uncalibrated(
@@ -74,7 +79,7 @@ def with_mixtures(background: Background, takes: list[list[Floats]], seed: int) 
     if len(takes) < 3:
         raise AudioError("fewer than 3 of the corpus' speakers have a second of speech")
     background = _with_tree(background, takes, rng)
-    if model.eigenchannels and model.speaker in ("map", "smap"):
+    if model.eigenchannels and model.moves_only_means:
         eigenchannels = fit_eigenchannels(Adaptation(background.tree, model), takes)
         background = background.adding("eigenchannels", eigenchannels)
     background = background.adding(
@@ -114,8 +119,7 @@ def _usual_affinity(background: Background) -> Arrays:
     """How each impostor scores on the others' models, so that Z-norm can T-normalise its score."""
     if not background.eigenchannels:
         return {}
-    cohort = background.cohort
-    table = np.array([affinities(background, model, cohort) for model in cohort])
+    table = np.array([background.affinities(model) for model in background.cohort])
     np.fill_diagonal(table, np.nan)
     return {"mean": np.nanmean(table, 1), "deviation": np.nanstd(table, 1) + 1e-6}
 

@@ -1,4 +1,4 @@
-"""The attempt rules, row by row, through mosquitto and a real daemon (field cases 4, 5, 8, 9)."""
+"""The attempt rules, row by row, through mosquitto and a real daemon."""
 
 import asyncio
 import json
@@ -11,9 +11,9 @@ import soundfile
 import soxr
 
 from streamver import Verifier
-from streamver.audio import audio_files, read_file
-from streamver.background import DATA
-from streamver.store import Store, key_of
+from streamver.io.audio import audio_files, read_file
+from streamver.models.background import DATA
+from streamver.speakers.store import Store, key_of
 
 from ..voices import COLLEAGUE, OWNER, RATE, STRANGER, cli, decide, hiss, program, visit, voice
 from .rig import until
@@ -270,7 +270,7 @@ async def test_the_sender_says_when_there_is_no_broker(site):
     assert (done.returncode, "cannot use the broker" in done.stderr) == (2, True)
 
 
-async def test_second_opinions_run_beside_the_loop_with_the_apis_result(site, campplus):
+async def test_rescorings_run_beside_the_loop_with_the_apis_result(site, campplus):
     config = site.config(doors := f'[confirm]\nmodel = "{campplus}"\n[doors.front]\n[doors.back]')
     expected = decide(Verifier(config=config), "ana", visit(OWNER))
     async with site.open(doors) as panel:

@@ -1,4 +1,4 @@
-"""Satellites, Home Assistant, Prometheus, the relay and the terminal (field cases 21 to 23)."""
+"""Satellites, Home Assistant, Prometheus, the relay and the terminal."""
 
 import json
 import runpy

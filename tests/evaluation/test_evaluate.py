@@ -8,11 +8,11 @@ import soundfile
 from distributed import LocalCluster
 
 from streamver import Settings, Verifier
-from streamver.audio import convert, read_file
 from streamver.evaluation.metrics import Outcomes
 from streamver.evaluation.run import run_trials
 from streamver.evaluation.trials import TrialsError, read_trials
-from streamver.parallel import Workers, workers
+from streamver.io.audio import convert, read_file
+from streamver.io.parallel import Workers, workers
 from streamver.settings import ConfirmSettings
 
 from ..voices import COLLEAGUE, OWNER, RATE, STRANGER, cli, decide, hiss, visit, voice
@@ -154,7 +154,7 @@ def measure(trial_set, settings=None):
 
 
 def test_the_rate_holds_in_every_room(trials):
-    """Field case 1: none of these voices is in the background or the cohort."""
+    """None of these voices is in the background or the cohort."""
     figures = {name: measure(read_trials(trials / name)) for name in OWNERS_ACCEPTED}
     for name, least in OWNERS_ACCEPTED.items():
         assert figures[name]["Strangers accepted"] <= 0.015, name

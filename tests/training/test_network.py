@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamver.scoring.voiceprint import Network, VoiceprintStream
+from streamver.models.voiceprint import Network, VoiceprintStream
 from streamver.training.network import BAND_STEP, CROP_FRAMES, Parameter, Trainee, train_network
 
 
@@ -11,12 +11,16 @@ def test_every_gradient_matches_a_finite_difference():
     speakers = rng.integers(5, size=16)
     trainee.learn(crops, speakers)
     for parameter, gradient in [(p, p.gradient.copy()) for p in trainee.parameters]:
-        step, losses = 2e-3 * gradient / np.linalg.norm(gradient), []
+        # A float32 loss is rounded by about 1e-6, differently for each number of BLAS threads.
+        size = max(2e-3, 1e-4 / np.linalg.norm(gradient))
+        step, losses = size * gradient / np.linalg.norm(gradient), []
         for move in (step, -2 * step):
             parameter.value += move
             losses.append(trainee.learn(crops, speakers))
         parameter.value += step
-        assert (losses[0] - losses[1]) / 4e-3 == pytest.approx(np.linalg.norm(gradient), rel=0.05)
+        assert (losses[0] - losses[1]) / (2 * size) == pytest.approx(
+            np.linalg.norm(gradient), rel=0.05
+        )
 
 
 def test_adams_first_step_is_the_learning_rate_against_the_gradient():

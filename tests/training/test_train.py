@@ -7,11 +7,9 @@ import pytest
 from distributed import LocalCluster
 
 from streamver import ModelError, SettingsError, Verifier
-from streamver.audio import audio_files, read_file
-from streamver.background import Background
-from streamver.engine import Engine
-from streamver.settings import ScoringSettings
-from streamver.training.doors import DoorFactory
+from streamver.io.audio import audio_files, read_file
+from streamver.models.background import Background
+from streamver.training.channels import ChannelFactory
 
 from ..voices import OWNER, RATE, ROOT, cli, decide, voice
 
@@ -50,10 +48,10 @@ def test_a_voiceprint_is_trained_with_the_rest(corpus, few_trials, tmp_path):
     for speaker in sorted((corpus / "background").iterdir())[::55]:
         shutil.copytree(speaker, tmp_path / "corpus" / speaker.name, copy_function=shutil.copyfile)
     _, model = train(tmp_path / "corpus", tmp_path, SMALL.format(60, 0))
-    engine = Engine(Background.load(model), ScoringSettings())
+    engine = Verifier(tmp_path, background=model).engine
     halves = [np.array_split(read_file(path), 2) for path in audio_files(few_trials / "enrol")[::4]]
     first, second = (
-        np.array([engine.profile([engine.frontend.frames(pcm)]).voiceprint for pcm in own])
+        np.array([engine.profiler.profile(pcm).voiceprint for pcm in own])
         for own in zip(*halves, strict=True)
     )
     assert np.mean((first @ second.T).argmax(1) == np.arange(len(first))) > 0.7
@@ -70,9 +68,13 @@ def test_a_trained_model_decides_at_the_rates_that_its_data_supports(corpus, few
     config, model = train(tmp_path / "corpus", tmp_path, SMALL.format(0, 40), *extras)
     config.write_text("[decision]\nfalse_accept_rate = 0.05")
     verifier = Verifier(tmp_path / "store", config=config, background=model)
-    first, second = map(read_file, audio_files(few_trials / "enrol")[::-1][::30])
-    verifier.enrol("ana", first, RATE)
-    owner, stranger = (decide(verifier, "ana", clip) for clip in (first, second))
+    rows = [line.split() for line in (few_trials / "trials.txt").read_text().splitlines()]
+    verifier.enrol("ana", read_file(few_trials / "enrol" / f"{rows[0][0]}.wav"), RATE)
+    clips = {label: clip for name, clip, label in rows if name == rows[0][0]}
+    owner, stranger = (
+        decide(verifier, "ana", read_file(few_trials / "test" / f"{clips[label]}.wav"))
+        for label in ("target", "nontarget")
+    )
     assert (owner.reason != "mismatch", stranger.decision) == (True, "reject")
     assert owner.evidence > 0 > stranger.evidence
     config.write_text("[decision]\nfalse_accept_rate = 0.001")
@@ -104,7 +106,7 @@ def test_the_papers_systems_train_and_evaluate_but_do_not_decide(
 
 
 def test_simulated_doors_differ_widely_and_stay_in_range():
-    rng, factory = np.random.default_rng(0), DoorFactory(RATE)
+    rng, factory = np.random.default_rng(0), ChannelFactory(RATE)
     doors = [factory.draw(rng) for _ in range(30)]
     heard = np.array([door.record(voice(OWNER)[:RATE] / np.float32(32768), rng) for door in doors])
     assert np.abs(heard).max() <= 1

@@ -1,0 +1,1 @@
+"""Audio sources other than the daemon's own subscription. Each yields `Packet`s."""

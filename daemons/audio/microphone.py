@@ -1,0 +1,107 @@
+"""Microphones as streams of packets, through `capture`."""
+
+import asyncio
+import itertools
+import os
+import signal
+import sys
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+
+from ...dsp.pcm import as_pcm
+from ...errors import AudioError, StreamverError
+from ...settings import Settings
+from ...speakers.store import Store
+from ..door.packets import Packet
+
+RETRY_SECONDS = 1.0
+_OPEN_SECONDS = 5.0
+_SILENCE_SECONDS = 1.0
+_NO_PORTAUDIO = "PortAudio is missing; install it with `sudo apt install libportaudio2`"
+_ADVICE = (
+    "check that it is plugged in, that `streamver microphones` lists it, "
+    "and that this user is in the `audio` group"
+)
+
+
+async def record(device: str | None, block_ms: int) -> AsyncGenerator[Packet]:
+    """Yield a microphone's audio; raise AudioError when it cannot be opened, or stops."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("capture.py")), str(block_ms)]
+    pipe = asyncio.subprocess.PIPE
+    # In its own session, so that Ctrl-C reaches only us.
+    process = await asyncio.create_subprocess_exec(
+        *command, *filter(None, [device]), stdout=pipe, stderr=pipe, start_new_session=True
+    )
+    assert process.stdout
+    assert process.stderr
+    name = f"the microphone {device!r}" if device else "the default microphone"
+    try:
+        async with asyncio.timeout(_OPEN_SECONDS):
+            rate, channels = map(int, (await process.stdout.readuntil()).split())
+        for seq in itertools.count():
+            async with asyncio.timeout(_SILENCE_SECONDS if seq else _OPEN_SECONDS):
+                block = await process.stdout.readexactly(rate * block_ms // 1000 * channels * 2)
+            if channels > 1:
+                block = as_pcm(np.frombuffer(block, np.int16).reshape(-1, channels)).tobytes()
+            yield Packet(seq, rate, block)
+    except TimeoutError as error:
+        raise AudioError(f"{name} delivers no audio") from error
+    except asyncio.IncompleteReadError as error:
+        lines = (await process.stderr.read()).decode(errors="replace").splitlines()
+        cause = lines[-1] if lines else "it stopped"
+        advice = _NO_PORTAUDIO if "library not found" in cause else f"{cause}; {_ADVICE}"
+        raise AudioError(f"cannot record from {name}: {advice}") from error
+    finally:
+        with suppress(ProcessLookupError):
+            if process.returncode is None:
+                os.kill(process.pid, signal.SIGKILL)  # `process.kill` races asyncio to reap it
+        await process.communicate()
+
+
+def list_microphones() -> list[str]:
+    """One line for each device that can record."""
+    try:
+        import sounddevice
+    except OSError as error:
+        raise AudioError(_NO_PORTAUDIO) from error
+    return [
+        device["name"] + "  (default)" * (device["index"] == sounddevice.default.device[0])
+        for device in sounddevice.query_devices()
+        if device["max_input_channels"]
+    ]
+
+
+class Microphones:
+    """Keeps the microphone of every door that has one open, or says in `troubles` why not."""
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings, self._store = settings, store
+        self._doors = [name for name, door in settings.doors.items() if door.source == "microphone"]
+        self.troubles = dict.fromkeys(self._doors, "opening the microphone")
+
+    async def run(self, deliver: Callable[[str, Packet], None]) -> None:
+        """Hand each packet to `deliver` with its door's name."""
+        async with asyncio.TaskGroup() as tasks:
+            for door in self._doors:
+                tasks.create_task(self._keep_open(door, deliver), name=f"microphone {door}")
+
+    async def _keep_open(self, door: str, deliver: Callable[[str, Packet], None]) -> NoReturn:
+        device, block_ms = self._settings.doors[door].device, self._settings.audio.block_ms
+        while True:
+            try:
+                # A sound card serves one process, so an enrolment at this door has to borrow it.
+                if not self._store.is_enrolling_at(door):
+                    async with aclosing(record(device, block_ms)) as packets:
+                        async for packet in packets:
+                            self.troubles.pop(door, None)
+                            deliver(door, packet)
+                            if self._store.is_enrolling_at(door):
+                                break
+                self.troubles[door] = "opening the microphone"
+            except StreamverError as error:
+                self.troubles[door] = str(error)
+            await asyncio.sleep(RETRY_SECONDS)

@@ -1,0 +1,85 @@
+"""`streamverd --check`: try each thing that the daemon needs, and say what to mend."""
+
+import asyncio
+import uuid
+from collections.abc import Awaitable
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+import aiomqtt
+
+from ...errors import StreamverError
+from ...names import clean_name
+from ...settings import Settings, load_settings
+from ...speakers.store import Store
+from ..audio.microphone import record
+from ..mqtt.broker import Broker
+from ..mqtt.heartbeat import daemon_topic
+from ..service import Setup
+
+_LISTEN_SECONDS = 1.0
+
+
+async def check(config: Path) -> int:
+    """Print one line per check; return the exit status."""
+    settings = load_settings(config)
+    print(f"ok    settings: {config}")
+    passed = [
+        await _report("model", asyncio.to_thread(_model, config)),
+        await _report("store", asyncio.to_thread(_store, settings)),
+        await _report("broker", _broker(settings)),
+    ]
+    for name, door in settings.doors.items():
+        if door.source == "microphone":
+            passed.append(await _report(f"door {name}", _microphone(settings, door.device)))
+    return 0 if all(passed) else 2
+
+
+async def _report(what: str, trial: Awaitable[str]) -> bool:
+    try:
+        print(f"ok    {what}: {await trial}")
+    except StreamverError as error:
+        print(f"FAIL  {what}: {error}")
+        return False
+    return True
+
+
+def _model(config: Path) -> str:
+    engine = Setup.load(config).verifier.engine
+    return "calibrated for these settings" + ", with a second stage" * bool(engine.second_stage)
+
+
+def _store(settings: Settings) -> str:
+    names = {entry.name for entry in Store(settings.store).records()}
+    listed = {clean_name(name) for door in settings.doors.values() for name in door.speakers or ()}
+    missing = "".join(
+        f"; {name!r} is allowed at a door but not enrolled" for name in sorted(listed - names)
+    )
+    return f"{len(names)} enrolled in {settings.store}{missing}"
+
+
+async def _broker(settings: Settings) -> str:
+    """A broker drops what its ACL forbids without a word, so see a message come back."""
+    broker, token = Broker(settings.mqtt), uuid.uuid4().hex.encode()
+    echo = daemon_topic(settings.daemon_id, "check")
+    try:
+        async with broker.connect() as client:
+            await client.subscribe(echo)
+            await client.publish(echo, token)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(anext(client.messages), _LISTEN_SECONDS)
+                return (
+                    f"{broker.host}:{broker.port}, {'with' if settings.mqtt.uses_tls else 'no'} TLS"
+                )
+    except aiomqtt.MqttError as error:
+        raise StreamverError(broker.explain(error)) from error
+    raise StreamverError("its ACL must let this user read and write streamver/_daemon/#")
+
+
+async def _microphone(settings: Settings, device: str | None) -> str:
+    seconds, flat = 0.0, True
+    async with aclosing(record(device, settings.audio.block_ms)) as packets:
+        while seconds < _LISTEN_SECONDS:
+            packet = await anext(packets)
+            seconds, flat = seconds + packet.seconds, flat and packet.is_flat
+    return f"the microphone records at {packet.rate} Hz" + ", but only silence: is it muted?" * flat

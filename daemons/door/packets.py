@@ -1,0 +1,129 @@
+"""Reading what arrives on a door's topics. Nothing here trusts a length or a type."""
+
+import io
+import struct
+import wave
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
+
+import msgpack
+import msgspec
+import numpy as np
+from msgspec import UNSET, Meta, UnsetType
+
+from ...dsp.arrays import Pcm
+from ...dsp.pcm import as_pcm
+from ...errors import StreamverError
+from ...messages import AttemptId
+from ...names import clean_name
+from ...settings import DoorSettings
+
+MAX_PACKET_BYTES = 2 << 20  # a whole attempt at the highest rate
+MAX_CLAIM_BYTES = 1 << 10
+
+WireId = Annotated[str, Meta(min_length=1, max_length=128)] | Annotated[int, Meta(ge=0, lt=2**53)]
+
+
+class BadPacketError(StreamverError):
+    """A payload that is not what its topic carries. The message never quotes the payload."""
+
+    def __init__(self, cause: object, attempt: AttemptId | None = None) -> None:
+        super().__init__(cause)
+        self.attempt = attempt
+
+
+class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Mono 16-bit little-endian audio."""
+
+    seq: int | None  # None in formats that do not count
+    rate: Annotated[int, Meta(ge=8_000, le=96_000)]
+    pcm: bytes
+    attempt: WireId | None = None
+    end: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.pcm) % 2:
+            raise ValueError("`pcm` ends in half a sample")
+
+    @property
+    def samples(self) -> Pcm:
+        """The audio as an array."""
+        return np.frombuffer(self.pcm, "<i2")
+
+    @property
+    def seconds(self) -> float:
+        """How long the audio lasts."""
+        return len(self.pcm) / 2 / self.rate
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether every sample is the same, as from a dead microphone."""
+        return self.pcm.startswith(memoryview(self.pcm)[2:])
+
+    def encode(self) -> bytes:
+        """The payload in the msgpack format."""
+        return bytes(msgpack.packb(msgspec.to_builtins(self, builtin_types=(bytes,))))
+
+
+class Claim(msgspec.Struct, frozen=True):
+    """A request to start an attempt."""
+
+    speaker: str | None = None  # None: anyone enrolled
+    attempt: AttemptId | None = None
+
+
+class _Tagged(msgspec.Struct):
+    attempt: WireId | None = None
+
+
+# A misspelt key or a null name must not turn into a claim for anyone.
+class _WireClaim(_Tagged, forbid_unknown_fields=True):
+    speaker: str | UnsetType = UNSET
+
+
+def read_claim(payload: bytes) -> Claim:
+    """Read a JSON claim or a bare name."""
+    if len(payload) > MAX_CLAIM_BYTES:
+        raise BadPacketError(f"a claim may have {MAX_CLAIM_BYTES} bytes at most")
+    attempt = None
+    try:
+        text = payload.decode("utf-8-sig").strip()
+        if not text.startswith(("{", "[", '"')):
+            return Claim(clean_name(text))
+        attempt = msgspec.json.decode(text, type=_Tagged).attempt
+        speaker = msgspec.json.decode(text, type=_WireClaim).speaker
+        return Claim(None if speaker is UNSET else clean_name(speaker), attempt)
+    except (ValueError, RecursionError, msgspec.DecodeError, StreamverError) as error:
+        raise BadPacketError("not a name, nor JSON with a `speaker`", attempt) from error
+
+
+def audio_reader(door: DoorSettings) -> Callable[[bytes], Packet]:
+    """The function that reads this door's audio payloads."""
+    fields = {"msgpack": msgpack.unpackb, "pcm": partial(_raw, door.rate), "hermes": _wav}
+    return partial(_read_audio, fields[door.format])
+
+
+def _read_audio(fields: Callable[[bytes], object], payload: bytes) -> Packet:
+    if len(payload) > MAX_PACKET_BYTES:
+        raise BadPacketError(f"a packet may have {MAX_PACKET_BYTES} bytes at most")
+    try:
+        return msgspec.convert(fields(payload), Packet, builtin_types=(bytes,))
+    except msgspec.ValidationError as error:
+        raise BadPacketError(error) from error
+    except (ValueError, TypeError, EOFError, RuntimeError, wave.Error, struct.error) as error:
+        raise BadPacketError("not in the door's `format`") from error
+
+
+def _raw(rate: int | None, payload: bytes) -> object:
+    return {"seq": None, "rate": rate, "pcm": payload}
+
+
+def _wav(payload: bytes) -> object:
+    """Satellites misstate their lengths; `wave` returns the bytes that are there."""
+    with wave.open(io.BytesIO(payload)) as wav:
+        if wav.getsampwidth() != 2:
+            raise wave.Error
+        samples = np.frombuffer(wav.readframes(len(payload)), np.int16)
+        pcm = as_pcm(samples.reshape(-1, wav.getnchannels()))
+        return _raw(wav.getframerate(), pcm.tobytes())

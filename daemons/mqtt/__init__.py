@@ -1,0 +1,1 @@
+"""The broker, and all that is published to it."""

@@ -1,0 +1,129 @@
+"""Connecting to the MQTT broker, the same way for every program."""
+
+import asyncio
+import logging
+import os
+import socket
+import ssl
+import uuid
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import NoReturn
+
+import aiomqtt
+
+from ...errors import SettingsError
+from ...settings import MqttSettings
+
+RETRY_SECONDS = 0.5
+LINK_TIMEOUT_SECONDS = 3
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[aiomqtt.Message], None]
+
+
+class Broker:
+    """An address with its secrets loaded. Each connection is a new, clean session.
+
+    So neither the client nor the broker keeps anything to deliver later.
+    """
+
+    def __init__(self, settings: MqttSettings) -> None:
+        self._settings = settings
+        self.host, self.port = settings.address
+        try:
+            self._tls = _tls_context(settings) if settings.uses_tls else None
+            file = settings.password_file
+            self._password = _secret(file).read_text("utf-8-sig").rstrip("\r\n") if file else None
+        except (OSError, UnicodeDecodeError) as error:
+            raise SettingsError(f"cannot load a secret that [mqtt] names: {error}") from error
+
+    def connect(
+        self, handler: Handler | None = None, will: aiomqtt.Will | None = None
+    ) -> aiomqtt.Client:
+        """A client to enter. Messages go to `handler` as they are read, if there is one."""
+        options = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
+        if hasattr(socket, "TCP_USER_TIMEOUT"):  # or the kernel resends an accept minutes later
+            options.append(
+                (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, LINK_TIMEOUT_SECONDS * 1000)
+            )
+        client = aiomqtt.Client(
+            self.host,
+            self.port,
+            username=self._settings.username,
+            password=self._password,
+            identifier=f"streamver{uuid.uuid4().hex[:14]}",
+            tls_context=self._tls,
+            will=will,
+            keepalive=LINK_TIMEOUT_SECONDS,
+            timeout=LINK_TIMEOUT_SECONDS,
+            queue_type=_handing_to(handler) if handler else None,
+            max_inflight_messages=1_000,
+            socket_options=options,
+        )
+        client.pending_calls_threshold = 1 << 30
+        return client
+
+    def explain(self, error: BaseException) -> str:
+        """What went wrong, and what to look at."""
+        text = str(error)
+        if "authorized" in text or "password" in text:
+            advice = "check `username` and `password_file`"
+        elif "CERTIFICATE" in text:
+            advice = "check `ca_file`, and that the certificate names this host"
+        else:
+            advice = f"check that it runs there {'with' if self._tls else 'without'} TLS"
+        return f"cannot use the broker at {self.host}:{self.port}: {text}; {advice}"
+
+    async def keep_trying(self, session: Callable[[], Awaitable[None]]) -> NoReturn:
+        """Run `session` again whenever the broker is lost, and say so once."""
+        said = ""
+        while True:
+            started = asyncio.get_running_loop().time()
+            try:
+                await session()
+            except* aiomqtt.MqttError as errors:
+                lasted = asyncio.get_running_loop().time() - started
+                message = self.explain(errors.exceptions[0])
+                if message != said or lasted > 2 * LINK_TIMEOUT_SECONDS:
+                    log.warning("%s", said := message)
+            await asyncio.sleep(RETRY_SECONDS)
+
+
+async def until_lost(client: aiomqtt.Client) -> None:
+    """Raise MqttError when the connection ends."""
+    async for _ in client.messages:
+        pass
+
+
+def _handing_to(handler: Handler) -> type[asyncio.Queue[aiomqtt.Message]]:
+    """A queue that holds nothing.
+
+    aiomqtt's iterator costs more per message than scoring it. Without a queue, a backlog stays
+    with the broker, which bounds it.
+    """
+
+    class Direct(asyncio.Queue[aiomqtt.Message]):
+        def put_nowait(self, item: aiomqtt.Message) -> None:
+            handler(item)
+
+    return Direct
+
+
+def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=settings.ca_file and _secret(settings.ca_file))
+    if settings.cert_file:
+        key = settings.key_file and _secret(settings.key_file)
+        context.load_cert_chain(_secret(settings.cert_file), key, password="")
+    return context
+
+
+def _secret(path: Path) -> Path:
+    """Under systemd, the service reads its own copy of the `secrets` folder."""
+    if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
+        for name in (f"secrets_{path.name}", path.name):
+            if (credential := Path(folder, name)).exists():
+                return credential
+    path.stat()  # ssl's own error would not name the file
+    return path

@@ -1,0 +1,88 @@
+"""Everything that the daemon publishes on one connection."""
+
+import asyncio
+import logging
+import math
+import time
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+
+import aiomqtt
+import msgspec
+
+from ...dsp.arrays import Floats
+from ...messages import AttemptId, Decision, Score, Update
+from ...scoring.step import Rescoring
+from ...settings import topic
+from ..door.rules import Reply
+from .heartbeat import MAX_LAG_SECONDS
+
+MAX_PENDING_SCORES = 2_000
+
+log = logging.getLogger(__name__)
+audit = logging.getLogger("streamver.audit")
+
+
+class Outbox:
+    """A door's `Outlet`. It publishes in order, without making the door wait."""
+
+    def __init__(self, client: aiomqtt.Client, executor: Executor) -> None:
+        self._client, self._executor = client, executor
+        self._loop = asyncio.get_running_loop()
+        self._unsent: set[asyncio.Task[None]] = set()
+        self.rescorings: dict[Future[Floats], float] = {}  # and when each was asked
+        self.is_open = True
+
+    def score(self, door: str, score: Score) -> None:
+        """Publish how an attempt is going, unless the broker cannot keep up."""
+        if len(self._unsent) < MAX_PENDING_SCORES:
+            self.publish(topic(door, "score"), msgspec.json.encode(score))
+
+    def decide(self, door: str, attempt: AttemptId, update: Update, now: float) -> None:
+        """Publish a decision and write its audit line."""
+        if update.decision == "accept" and time.monotonic() - now > MAX_LAG_SECONDS:
+            update = update._replace(decision="undecided", reason="lag")
+        payload = msgspec.json.encode(Decision.of(update, attempt, door))
+        self.publish(topic(door, "decision"), payload, qos=1)
+        audit.info("%s %s", "decision" if self.is_open else "dropped", payload.decode())
+
+    def rescore(self, rescoring: Rescoring, reply: Reply) -> Future[Floats]:
+        """Do the second stage's work off the event loop."""
+
+        def answered(future: Future[Floats]) -> None:
+            del self.rescorings[future]
+            if not future.cancelled():
+                if error := future.exception():
+                    log.error("the second stage failed: %s", error)
+                reply(None if error else future.result(), time.monotonic())
+
+        future = self._executor.submit(rescoring.evidence)
+        self.rescorings[future] = time.monotonic()
+        future.add_done_callback(lambda done: self._loop.call_soon_threadsafe(answered, done))
+        return future
+
+    def retain(self, name: str, payload: bytes) -> None:
+        """Publish a message that later subscribers get too."""
+        self.publish(name, payload, qos=1, retain=True)
+
+    def publish(self, name: str, payload: bytes, qos: int = 0, retain: bool = False) -> None:
+        """Send a message, or lose it with the connection."""
+        if self.is_open:
+            # Tasks start in the order in which they are made, and none waits for the one before.
+            self._unsent.add(task := self._loop.create_task(self._send(name, payload, qos, retain)))
+            task.add_done_callback(self._unsent.discard)
+
+    async def flush(self) -> None:
+        """Give what is unsent a moment to leave."""
+        if self._unsent:
+            await asyncio.wait(self._unsent, timeout=1)
+
+    def close(self) -> None:
+        """Send nothing more, now or later."""
+        self.is_open = False
+        for task in self._unsent:
+            task.cancel()
+
+    async def _send(self, name: str, payload: bytes, qos: int, retain: bool) -> None:
+        with suppress(aiomqtt.MqttError):  # the session notices a lost link by itself
+            await self._client.publish(name, payload, qos, retain, timeout=math.inf)

@@ -1,0 +1,1 @@
+"""For whoever runs the service: systemd, installation and metrics."""

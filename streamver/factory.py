@@ -1,0 +1,53 @@
+"""From settings to an engine: the one place where the scorer and the second stage are chosen."""
+
+import uuid
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from .engine import Engine
+from .errors import SettingsError
+from .models.background import Background
+from .scoring.scorer import Scorer
+from .scoring.second_stage import SecondStage
+from .scoring.shared import SharedSearch
+from .settings import ScoringSettings, Settings
+
+
+def load_engine(settings: Settings) -> Engine:
+    """Load the models that `settings` name."""
+    background = Background.load(settings.background)
+    for section in ("frontend", "model"):
+        if getattr(settings, section) not in (None, getattr(background.header, section)):
+            raise SettingsError(
+                f"the background model was not trained with this [{section}]; "
+                "make one with `streamver train --config`, and name it with --background"
+            )
+    second_stage = SecondStage.load(settings.confirm, background) if settings.confirm else None
+    return Engine(settings, background, make_scorer(background, settings.scoring), second_stage)
+
+
+def make_scorer(background: Background, scoring: ScoringSettings) -> Scorer[Any]:
+    """The scorer for a model's kind of speakers. Only the default's code is imported up front."""
+    if scoring.search == "shared" and background.header.model.moves_only_means:
+        return SharedSearch(background.adaptation, scoring.beam)
+    from .papers.scorers import papers_scorer
+
+    return papers_scorer(background, scoring)
+
+
+@dataclass(frozen=True)
+class EngineHandle:
+    """Stands for an engine in jobs for other processes, each of which loads it once."""
+
+    settings: Settings = field(compare=False)
+    number: uuid.UUID = field(default_factory=uuid.uuid4)
+
+    def engine(self) -> Engine:
+        """This process' engine."""
+        return _loaded(self)
+
+
+@lru_cache(1)
+def _loaded(handle: EngineHandle) -> Engine:
+    return load_engine(handle.settings)

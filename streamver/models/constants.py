@@ -1,0 +1,71 @@
+"""The numbers between the features and the decision that are chosen rather than trained.
+
+A calibration holds only for the values that it was measured with. So `train` and `calibrate-model`
+store them in their files, and the engine reads them from there: the defaults here reach new files
+only.
+"""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+Weights = dict[str, float]  # by term: a measure's name, or several joined by "*"
+Range = tuple[float, float]
+Positive = Annotated[float, Meta(gt=0)]
+Milliseconds = Annotated[int, Meta(ge=100, multiple_of=20)]
+
+
+class Constants(msgspec.Struct, frozen=True):
+    """The first stage's."""
+
+    # What a linear calibration turns into evidence
+    fused_score: Weights = msgspec.field(
+        default_factory=lambda: {
+            "cosine": 1,
+            "cosine*narrowness": -0.055,
+            "tree_score": 0.1,
+            "site_score": -0.009,
+            "consistency": -0.57,
+            "occupancy": -0.21,
+        }
+    )
+
+    # The measures
+    min_frames: Annotated[int, Meta(ge=1)] = 20  # fewer give scores that mean nothing
+    score_limit: Positive = 3.0  # a shared door can raise the tree's score without limit
+    rare_weight: Positive = 5e-4  # keeps rare leaves from ruling the occupancy
+    segment_frames: Annotated[int, Meta(ge=20)] = 200  # between which consistency is measured
+    consistency_range: Range = (0.33, 0.7)  # a low value lowers the bar, so it is held to this
+    treble_range: Range = (-2.2, -1.3)  # the top bands' log power, from narrow band to wide
+
+    # The sequential test
+    step_ms: Milliseconds = 100
+    reject_below: float = -3.0
+    rise_seconds: Range = (1.0, 4.0)  # of speech, over which the bound for a reject rises
+    min_crowd: int = 3  # candidates, from which on the others' evidence corrects the leader's
+    crowd_weight: float = 0.2
+    usual_crowd: float = -1.0
+    most_relief: float = 0.8
+
+
+class StageConstants(msgspec.Struct, frozen=True):
+    """The second stage's."""
+
+    enrolment_pieces: Annotated[int, Meta(ge=1)] = 6
+
+    # The schedule
+    least_speech_seconds: Positive = 0.8  # for any rescoring
+    first_speech_seconds: Positive = (
+        1.2  # this or `first_ms`, whichever is sooner, brings the first
+    )
+    first_ms: Milliseconds = 2_000
+    period_ms: Milliseconds = 3_000  # the others come at its multiples, and at the end
+    lead_ms: Milliseconds = 300  # the speech gate opens late
+    settled_ms: Milliseconds = 2_000  # a longer span embeds well enough not to be heard again
+    shortest_ms: Milliseconds = 1_000
+
+    # The bounds for a reject. The first stage must be surer than usual, since the second could
+    # overrule it. The second need not be as sure: rescoring again would seldom differ enough.
+    dismiss_below: float = -5.0
+    give_up_below: float = -1.5

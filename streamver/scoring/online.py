@@ -1,0 +1,131 @@
+"""The online scorer: chunks of any size in, score steps on a fixed schedule out."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..dsp.arrays import Floats, Pcm
+from ..dsp.filterbank import FRAMES_PER_SECOND
+from ..dsp.frontend import FrameStream, step_samples
+from ..dsp.pcm import Resampler
+from ..io.audio import convert
+from ..models.background import Background
+from ..models.voiceprint import VoiceprintStream
+from .backend import BackEnd
+from .gallery import Gallery
+from .measures import add_counts, measure, occupancy_of
+from .scorer import Scorer
+from .second_stage import Rescorer
+from .step import Step
+
+
+class Cohort(NamedTuple):
+    """The impostors for T-norm, laid out by the scorer that all streams share."""
+
+    scorer: Scorer[Any]
+    bank: Any
+    size: int
+
+
+class OnlineScorer:
+    """Scores one stream against a gallery.
+
+    It holds audio until a block is full, so results cannot depend on how the audio was cut. It
+    keeps `max_seconds` at most, and ignores the rest.
+    """
+
+    def __init__(
+        self,
+        background: Background,
+        cohort: Cohort,
+        gallery: Gallery,
+        backend: BackEnd,
+        rescorer: Rescorer | None,
+        rate: int,
+        max_seconds: float,
+        score_interval_ms: int,
+    ) -> None:
+        self._gallery, self._backend, self._rescorer = gallery, backend, rescorer
+        self._constants, settings = background.header.constants, background.header.frontend
+        self._resampler = Resampler(rate, settings.rate)
+        self._most_at_once = math.ceil((max_seconds + 1) * rate)
+
+        self._per_ms, self._least = settings.rate // 1000, step_samples(settings)
+        self._decide_every = self._constants.step_ms * self._per_ms
+        self._report_every = score_interval_ms * self._per_ms
+        self._block = math.gcd(self._decide_every, self._report_every)
+        n_steps = round(max_seconds * 1000 / self._constants.step_ms)
+        self._audio = np.empty(n_steps * self._decide_every, np.int16)
+        self._n_held = self._n_heard = self._n_speech = self._n_frames = 0
+        self._ended = self._done = False
+
+        self._frames = FrameStream(background.frontend)
+        self._voiceprint = VoiceprintStream(background.network)
+        self._score, self._banks = cohort.scorer.score, (gallery.bank, cohort.bank)
+        self._totals = np.zeros(len(gallery.names) + gallery.has_site), np.zeros(cohort.size)
+        self._leaf_weights = background.tree.leaf_weights
+        self._counts = np.zeros_like(self._leaf_weights)
+
+    def push(self, pcm: Pcm, last: bool = False) -> bool:
+        """Take in samples at the stream's rate; return whether there is a step to take."""
+        if not self._ended:
+            pcm = self._resampler.push(pcm[: self._most_at_once], last)
+            start, end = self._n_held, self._n_held + len(pcm)
+            if end >= len(self._audio):
+                pcm, end, last = pcm[: len(self._audio) - start], len(self._audio), True
+            self._audio[start:end] = pcm
+            self._n_held, self._ended = end, last
+        return self._ended or self._n_held - self._n_heard >= self._block
+
+    def step(self) -> Step | None:
+        """Score the next block, or return None if it is not there yet."""
+        waiting = self._n_held - self._n_heard
+        if self._done or (waiting < self._block and not self._ended):
+            return None
+        self._done = self._ended and waiting <= self._block
+        if n_samples := min(waiting - waiting % self._least, self._block):
+            self._hear(n_samples)
+        measures = self._measure() if self._n_frames >= self._constants.min_frames else None
+        step = Step(
+            self._n_heard / (1000 * self._per_ms),
+            self._n_speech / FRAMES_PER_SECOND,
+            measures,
+            None if measures is None else self._backend.evidence(measures),
+            self._done or self._n_heard % self._decide_every == 0,
+            self._n_heard % self._report_every == 0,
+            self._done,
+        )
+        if self._rescorer and step.decides:
+            return step._replace(rescoring=self._rescorer.due(step, self._span))
+        return step
+
+    def _hear(self, n_samples: int) -> None:
+        frames = self._frames.push(self._audio[self._n_heard : self._n_heard + n_samples])
+        self._n_heard += n_samples
+        if len(frames.bands):
+            self._n_speech += frames.is_speech.tobytes().count(1)
+            self._voiceprint.push(frames.bands)
+        if len(frames.features):
+            self._n_frames += len(frames.features)
+            if alignment := self._score(frames.features, self._banks, self._totals):
+                add_counts(alignment.nodes, alignment.shares, self._counts)
+
+    def _measure(self) -> Floats:
+        gallery, constants = self._gallery, self._constants
+        return measure(
+            *self._totals,
+            self._voiceprint.current(),
+            occupancy_of(self._counts, self._n_frames, self._leaf_weights, constants.rare_weight),
+            gallery.z_norms,
+            gallery.voiceprints,
+            gallery.occupancies,
+            gallery.qualities,
+            self._n_speech / FRAMES_PER_SECOND,
+            constants.score_limit,
+        )
+
+    def _span(self, start_ms: int, end_ms: int) -> Pcm:
+        """Some of what has been heard, at the store's rate."""
+        span = self._audio[start_ms * self._per_ms : end_ms * self._per_ms]
+        return convert(span, 1000 * self._per_ms)

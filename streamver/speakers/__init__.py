@@ -1,0 +1,1 @@
+"""Enrolled people: their recordings, the checks on them, and the profiles made from them."""
