@@ -84,9 +84,10 @@ async def _visit_the_door(settings: Settings) -> None:
             _console.print(f"\n{who} claims to be {_OWNER}, and speaks.", style="bold")
             _console.print("speech   score  reject     evidence     accept")
             speech = read_start(_VOICES / f"{voice}-visit.ogg", settings.decision.max_seconds)[0]
-            speaking = asyncio.create_task(play(client, settings, _DOOR, speech, _OWNER))
-            await _show_attempt(client)
-            speaking.cancel()
+            async with asyncio.TaskGroup() as tasks:
+                speaking = tasks.create_task(play(client, settings, _DOOR, speech, _OWNER))
+                await _show_attempt(client)
+                speaking.cancel()
 
 
 async def _show_attempt(client: aiomqtt.Client) -> None:

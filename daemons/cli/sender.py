@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import logging
+import math
 import time
 import uuid
 from contextlib import aclosing
@@ -20,7 +21,7 @@ from ...names import check_topic_level
 from ...settings import DoorSettings, Settings, find_config, load_settings, topic
 from ..audio.microphone import RETRY_SECONDS, record
 from ..door.packets import Packet
-from ..mqtt.broker import Broker
+from ..mqtt.broker import LINK_TIMEOUT_SECONDS, Broker
 from ..ops.systemd import notify, until_stopped
 
 log = logging.getLogger(__name__)
@@ -60,12 +61,15 @@ async def play(
     if attempt:
         payload = msgspec.json.encode({"speaker": claim, "attempt": attempt})
         await client.publish(topic(door, "claim"), payload, qos=1)
+    name = settings.audio_topic(door)
     size, started = RATE * settings.audio.block_ms // 1000, time.monotonic()
     for seq, start in enumerate(range(0, max(len(pcm), 1), size)):
         await asyncio.sleep(started + (start + size) / RATE - time.monotonic())
         block, last = pcm[start : start + size].tobytes(), start + size >= len(pcm)
         packet = Packet(seq, RATE, block, attempt, last)
-        await client.publish(settings.audio_topic(door), packet.encode(), qos=int(last))
+        # aiomqtt's own timeout can swallow a cancellation on Python 3.11.
+        async with asyncio.timeout(LINK_TIMEOUT_SECONDS):
+            await client.publish(name, packet.encode(), qos=int(last), timeout=math.inf)
 
 
 async def _send_file(settings: Settings, door: str, pcm: Pcm, claim: str | None) -> None:
@@ -73,7 +77,7 @@ async def _send_file(settings: Settings, door: str, pcm: Pcm, claim: str | None)
     try:
         async with broker.connect() as client:
             await play(client, settings, door, pcm, claim)
-    except aiomqtt.MqttError as error:
+    except (aiomqtt.MqttError, TimeoutError) as error:
         raise StreamverError(broker.explain(error)) from error
 
 
