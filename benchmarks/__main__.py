@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from .common import Bench
 
 PARTS = ["engine", "scoring", "training", "daemon", "commands"]
-EXTRA_PARTS = ["scale", "soak", "peers", "cascade"]
+EXTRA_PARTS = ["scale", "store", "soak", "peers", "cascade"]
 
 
 def plot(ratios, path):

@@ -41,7 +41,7 @@ def run(bench):
     attempts = owners + [strangers[n] for n in drawn]
     settings = Settings(confirm=ConfirmSettings(model=bench.campplus))
     verifier = Verifier(bench.verifier.store.root, settings=settings)
-    verifier.profiles.everyone()  # so that no attempt pays for an enrolment
+    verifier.profiles.snapshot()  # so that no attempt pays for an enrolment
 
     def together():
         for trial in attempts:

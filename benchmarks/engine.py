@@ -49,7 +49,7 @@ def run(bench):
     bench.compare("Engine against CAM++", ours, neural, "ms per s")
     bench.show("Engine, float chunks; 48 kHz chunks", f"{as_floats:.2f}; {resampled:.2f} ms per s")
 
-    profiles = [member.profile for member in verifier.profiles.everyone().values()]
+    profiles = [member.profile for member in verifier.profiles.snapshot().speakers.values()]
     for n in (10, 100, 1000):
         gallery = verifier.engine.gallery({str(k): profiles[k % len(profiles)] for k in range(n)})
         start = partial(verifier.engine.attempt, gallery, rate=RATE)

@@ -2,26 +2,24 @@
 
 import asyncio
 import logging
+import math
 import signal
+import sys
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import NoReturn
 
-from ..engine import Engine
-from ..errors import SettingsError, StreamverError
-from ..io.audio import RATE, read_start
-from ..models.background import DATA
-from ..settings import load_settings
-from ..verifier import Verifier
+from ..errors import StreamverError
 from .audio.microphone import Microphones
-from .door import replay
 from .door.packets import Packet
+from .door.replay import ReplayGuard
 from .door.rules import Memory
-from .mqtt.broker import Broker
+from .jobs import Job, Jobs
+from .loading import Setup
+from .mqtt.announcements import manifest_topic
 from .mqtt.heartbeat import Status
 from .ops.systemd import notify
 from .session import Session
@@ -29,88 +27,119 @@ from .watcher import StoreWatcher
 
 _REPORT_SECONDS = 0.25
 _STUCK_SECONDS = 10.0
+_LAST_SAVE_SECONDS = 5.0  # of waiting for another writer
+_START_SECONDS = 60.0  # of loading speakers, after which the rest are loaded while serving
+_SWITCH_SECONDS = 0.0005  # the loop asks for the GIL at every packet, so threads must let go soon
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Setup:
-    """All that follows from a settings file, loaded and warm."""
-
-    verifier: Verifier
-    broker: Broker
-
-    @classmethod
-    def load(cls, config: Path) -> Self:
-        """Raise StreamverError for anything that would keep a door from working."""
-        settings = load_settings(config)
-        if not settings.doors:
-            raise SettingsError(f"{config} has no door; add one such as [doors.front]")
-        broker, verifier = Broker(settings.mqtt), Verifier(settings=settings)
-        for door in settings.doors.values():
-            door.admits("")  # refuses a list of `speakers` with an impossible name
-            verifier.engine.test(1, has_site=False, false_accept_rate=door.false_accept_rate)
-        verifier.store.stamps()
-        _warm_up(verifier.engine)
-        return cls(verifier, broker)
 
 
 class Service:
     """Holds what outlives a connection and a reload: lockouts, claim ids and counts."""
 
+    _setup: Setup
+    _watcher: StoreWatcher
+
     def __init__(self, config: Path) -> None:
         self._config = config
         self.memories: defaultdict[str, Memory] = defaultdict(Memory)
         self.session: Session | None = None
+        self._microphones = Microphones(self._hear, lambda door: door in self._watcher.enrolling)
         self._reload = asyncio.Event()
+        self._loader = ThreadPoolExecutor(1, "loader")
         self._second_stage = ThreadPoolExecutor(1, "second-stage")
 
     async def run(self) -> NoReturn:
         """Serve until cancelled. SIGHUP reloads."""
+        sys.setswitchinterval(_SWITCH_SECONDS)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._reload.set)
-        setup = await asyncio.to_thread(Setup.load, self._config)
-        while True:
+        setup, watcher = await self._prepare(None, _START_SECONDS)
+        # By default it depends on the doors, but a new id would take a new connection.
+        first_id = setup.verifier.settings.daemon_id
+        try:
             async with asyncio.TaskGroup() as tasks:
-                serving = tasks.create_task(self._serve(setup), name="serving")
-                setup = await self._next_setup()
-                serving.cancel()
+                jobs = Jobs(tasks)
+                notify("READY=1")
+                while True:
+                    wanted = self._jobs(
+                        setup, watcher, setup.verifier.settings.daemon.id or first_id
+                    )
+                    await jobs.stop_all_but(wanted)
+                    self._swap_in(setup, watcher)
+                    jobs.start(wanted)
+                    setup, watcher = await self._next_setup()
+        finally:
+            watcher.guard.save(seconds=_LAST_SAVE_SECONDS)
 
-    async def _next_setup(self) -> Setup:
+    async def _next_setup(self) -> tuple[Setup, StoreWatcher]:
         while True:
             await self._reload.wait()
             self._reload.clear()
             try:
-                setup = await asyncio.to_thread(Setup.load, self._config)
-            except StreamverError as error:
-                log.error("the old settings stay in force: %s", error)
+                prepared = await self._prepare(self._setup, math.inf)
+            except Exception as error:
+                unforeseen = not isinstance(error, StreamverError)
+                log.error("the old settings stay in force: %s", error, exc_info=unforeseen)
             else:
                 log.info("reloaded %s", self._config)
-                return setup
+                return prepared
 
-    async def _serve(self, setup: Setup) -> None:
-        verifier, settings = setup.verifier, setup.verifier.settings
-        watcher, microphones = StoreWatcher(verifier), Microphones(settings, verifier.store)
-        await asyncio.to_thread(watcher.catch_up)
+    async def _prepare(self, old: Setup | None, seconds: float) -> tuple[Setup, StoreWatcher]:
+        """Load the settings and the speakers, while any old ones still serve."""
+        run = asyncio.get_running_loop().run_in_executor
+        setup = await run(self._loader, Setup.load, self._config, old)
+        store = setup.verifier.store
+        same_store = old and old.verifier.store.root == store.root
+        guard = self._watcher.guard if same_store else ReplayGuard(store)
+        watcher = StoreWatcher(setup.verifier, guard, self._review)
+        await watcher.prepare(self._loader, seconds)
+        return setup, watcher
 
-        async def connect() -> None:
-            parts = verifier, setup.broker, watcher, self.memories, microphones, self._second_stage
-            self.session = Session(*parts)
-            await self.session.run()
+    def _swap_in(self, setup: Setup, watcher: StoreWatcher) -> None:
+        self._setup, self._watcher = setup, watcher
+        for door in self.memories.keys() - setup.verifier.settings.doors.keys():
+            del self.memories[door]
+        if self.session and self.session.outbox.is_open:
+            self.session.configure(setup.verifier, watcher)
 
-        with ExitStack() as stack:
-            stack.callback(watcher.guard.save)
-            if settings.daemon.metrics_port:
-                from .ops.metrics import serve_metrics
+    def _jobs(self, setup: Setup, watcher: StoreWatcher, daemon_id: str) -> dict[str, Job]:
+        settings, connect = setup.verifier.settings, partial(self._connect, daemon_id)
+        jobs = {
+            "broker": Job(
+                (setup.broker.identity, daemon_id), partial(setup.broker.keep_trying, connect)
+            ),
+            "entries": Job(watcher, partial(watcher.follow_entries, self._loader)),
+            "enrolling": Job(watcher, watcher.follow_enrolling),
+            "replay memory": Job(watcher, watcher.save_memory),
+            "watchdog": Job(None, self._report),
+        }
+        if port := settings.daemon.metrics_port:
+            from .ops.metrics import serve_metrics
 
-                stack.enter_context(
-                    serve_metrics(self.memories, self._readings, settings.daemon.metrics_port)
+            jobs["metrics"] = Job(port, partial(serve_metrics, self.memories, self._readings, port))
+        for name, door in settings.doors.items():
+            if door.source == "microphone":
+                source = door.device, settings.audio.block_ms
+                jobs[f"microphone {name}"] = Job(
+                    source, partial(self._microphones.keep_open, name, *source)
                 )
-            notify("READY=1")
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(setup.broker.keep_trying(connect), name="broker")
-                tasks.create_task(microphones.run(self._hear), name="microphones")
-                tasks.create_task(self._report(), name="watchdog")
-                tasks.create_task(watcher.run(), name="store")
+        return jobs
+
+    async def _connect(self, daemon_id: str) -> None:
+        self.session = Session(
+            daemon_id,
+            manifest_topic(self._config),
+            self._setup.broker,
+            self.memories,
+            self._microphones.troubles,
+            self._second_stage,
+        )
+        self.session.configure(self._setup.verifier, self._watcher)
+        await self.session.run()
+
+    def _review(self) -> None:
+        if self.session:
+            self.session.review()
 
     def _readings(self) -> tuple[dict[str, Status], float]:
         session = self.session
@@ -119,7 +148,7 @@ class Service:
         return session.statuses, session.presence.lag(time.monotonic())
 
     def _hear(self, door: str, packet: Packet) -> None:
-        if self.session and door in self.session.doors:
+        if self.session:
             self.session.hear(door, packet)
 
     async def _report(self) -> NoReturn:
@@ -129,17 +158,7 @@ class Service:
             asked = session.outbox.rescorings.values() if session else ()
             if session and session.outbox.is_open and session.statuses:
                 states = [status.state for status in session.statuses.values()]
-                summary = ", ".join(
-                    f"{states.count(state)} {state}" for state in sorted(set(states))
-                )
+                summary = ", ".join(f"{states.count(own)} {own}" for own in sorted(set(states)))
             if time.monotonic() - min(asked, default=time.monotonic()) < _STUCK_SECONDS:
                 notify(f"WATCHDOG=1\nSTATUS={summary}")
             await asyncio.sleep(_REPORT_SECONDS)
-
-
-def _warm_up(engine: Engine) -> None:
-    """Run an attempt on a sample voice, so that no visitor waits for a kernel to compile."""
-    speech = read_start(DATA / "voices" / "john-enrol.ogg", 2)[0]
-    gallery = engine.gallery({"": engine.profiler.profile(speech)})
-    engine.attempt(gallery, None, RATE).feed(speech)
-    replay.warm_up(speech)

@@ -11,18 +11,19 @@ from typing import NoReturn
 import aiomqtt
 import msgspec
 
-from ..errors import StreamverError
 from ..messages import Reason
-from ..settings import topic
+from ..settings import Settings, topic
 from ..verifier import Verifier
-from .audio.microphone import Microphones
 from .door.packets import BadPacketError, Packet, audio_reader
 from .door.rules import Door, Memory
 from .mqtt import home_assistant
+from .mqtt.announcements import Announcements
 from .mqtt.broker import LINK_TIMEOUT_SECONDS, Broker, until_lost
 from .mqtt.heartbeat import BEAT_SECONDS, INSTANCE, Heartbeat, Presence, Status, daemon_topic
 from .mqtt.outbox import Outbox
 from .watcher import StoreWatcher
+
+Route = Callable[[bytes, float], None]  # takes a payload and the time
 
 _FAULTS = ("lost", "repeated", "restarts", "malformed", "too_fast", "repeated_claims")
 _COUNTS_SECONDS = 1.0  # between updates of a status' counts
@@ -31,85 +32,178 @@ log = logging.getLogger(__name__)
 
 
 class Session:
-    """Serves the doors until the broker is lost. Attempts under way end with it."""
+    """Serves the doors until the broker is lost. Attempts under way end with it.
+
+    Call `configure` before `run`, and again after each reload.
+    """
+
+    _settings: Settings
+    _watcher: StoreWatcher
 
     def __init__(
         self,
-        verifier: Verifier,
+        daemon_id: str,
+        manifest_topic: str,
         broker: Broker,
-        watcher: StoreWatcher,
         memories: Mapping[str, Memory],
-        microphones: Microphones,
+        troubles: Mapping[str, str],
         executor: Executor,
     ) -> None:
-        self._settings, self._store = verifier.settings, verifier.store
-        self._id, self._microphones = self._settings.daemon_id, microphones
-        self._watcher = watcher
-        self._availability = daemon_topic(self._id, "availability")
-        self._client = broker.connect(
-            self._receive, aiomqtt.Will(self._availability, "offline", 1, True)
-        )
-        self.outbox = Outbox(self._client, executor)
-        self.doors = {
-            name: Door(name, verifier, watcher.guard, self.outbox, memories[name])
-            for name in self._settings.doors
-        }
-        for door in self.doors.values():
-            door.bar("lag", time.monotonic())  # until a heartbeat has come back
-        self.presence = Presence(self.doors)
+        self._id, self._memories, self._troubles = daemon_id, memories, troubles
+        self._availability = daemon_topic(daemon_id, "availability")
+        will = aiomqtt.Will(self._availability, "offline", 1, True)
+        self._client = broker.connect(self._receive, will)
+        self.doors: dict[str, Door] = {}
         self.statuses: dict[str, Status] = {}
-        self._counted_at = 0.0
-        self._routes = self._route()
+        self.presence = Presence(self.doors)
+        self.outbox = Outbox(self._client, self.presence, executor, self._want)
+        self._announcements = Announcements(manifest_topic)
+        self._routes: dict[str, Route] = {}
+        self._rerouted = asyncio.Event()
+        self._deaf: set[str] = set()  # doors whose topics are not subscribed to yet
+        self._is_announced, self._counted_at = False, 0.0
+
+    def configure(self, verifier: Verifier, watcher: StoreWatcher) -> None:
+        """Take on new settings. A door that they do not change carries on, mid-attempt too."""
+        self._settings, self._watcher, now = verifier.settings, watcher, time.monotonic()
+        for name, door in list(self.doors.items()):
+            if not door.follows(verifier):
+                self.doors.pop(name).bar("stopping", now)
+        for name in self.statuses.keys() - verifier.settings.doors.keys():
+            del self.statuses[name]
+        for name in verifier.settings.doors:
+            if name not in self.doors:
+                self.doors[name] = Door(
+                    name, verifier, watcher.guard, self.outbox, self._memories[name]
+                )
+                self.doors[name].bar("lag", now)  # until it has been reviewed
+            self.doors[name].verifier = verifier
+        old, self._routes = self._routes, self._route()
+        for name, door in self.doors.items():
+            if not old.keys() >= self._topics(door).keys():
+                self._deaf.add(name)
+        self._announcements.note(self._manifest)
+        self._rerouted.set()
+        if self._is_announced:
+            self._announce()
 
     async def run(self) -> None:
         """Raise MqttError when the broker is lost. Cancel it to take leave properly."""
-        async with self._client:
-            try:
-                # Audio is of use only at once, but a claim must not be lost.
-                topics = [(name, int(name.endswith("/claim"))) for name in self._routes]
-                await self._client.subscribe([*topics, (daemon_topic("+", "heartbeat"), 0)])
-                self.presence.start(time.monotonic())
-                self._announce()
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(until_lost(self._client), name="link")
-                    tasks.create_task(self._beat(), name="heartbeat")
-            except asyncio.CancelledError:
-                self._take_leave()
-                await self.outbox.flush()
-                raise
-            finally:
-                self.outbox.close()
-                for door in self.doors.values():
-                    door.bar("source_lost", time.monotonic())
+        try:
+            async with self._client:
+                try:
+                    await self._serve()
+                except asyncio.CancelledError:
+                    self._take_leave()
+                    await self.outbox.flush()
+                    raise
+                finally:
+                    self.outbox.close()
+        finally:
+            self.outbox.close()
+            for door in self.doors.values():
+                door.bar("source_lost", time.monotonic())
 
     def hear(self, door: str, packet: Packet) -> None:
-        """Take audio from a door's own microphone."""
-        if self.statuses and self.outbox.is_open:
+        """Take audio from a door's own source."""
+        if door in self.statuses and self.outbox.is_open:
             self._deliver(self.doors[door], packet, time.monotonic())
 
-    def _route(self) -> dict[str, Callable[[bytes, float], None]]:
-        routes: dict[str, Callable[[bytes, float], None]] = {}
+    def review(self) -> None:
+        """Let time pass at every door, and publish what has changed."""
+        if not (self._is_announced and self.outbox.is_open):
+            return
+        if not self.presence.is_lagging(
+            now := time.monotonic()
+        ):  # a rival's silence may be our lag
+            self.presence.review(now)
+        if recount := now - self._counted_at > _COUNTS_SECONDS:
+            self._counted_at = now
         for name, door in self.doors.items():
-            routes[topic(name, "claim")] = partial(self._on_claim, door)
-            if door.settings.source == "mqtt":
-                reader = audio_reader(door.settings)
-                routes[self._settings.audio_topic(name)] = partial(self._on_audio, door, reader)
+            door.view = self._watcher.views[name]
+            reason, detail = self._obstacle(door, now)
+            door.bar(reason, now)
+            door.tick(now)
+            state = (
+                (reason or "ready")
+                if self.presence.settled and name not in self._deaf
+                else "starting"
+            )
+            old = self.statuses.get(name, Status("", self._id))
+            counts = {fault: door.counts[fault] for fault in _FAULTS} if recount else old.packets
+            status = Status(
+                state, self._id, detail, door.intake.health(now), counts, door.view.problems
+            )
+            if status != old:
+                self.statuses[name] = status
+                self.outbox.retain(topic(name, "status"), msgspec.json.encode(status))
+            if state != old.state:
+                log.info("%s: %s %s", name, state, detail)
+            # A namesake's last will may have said offline.
+            if old.state == "conflict" and state != "conflict":
+                self.outbox.retain(self._availability, b"online")
+        if self.presence.settled:
+            for message in self._announcements.corrections(self._manifest, self.presence.elsewhere):
+                self.outbox.retain(*message)
+
+    @property
+    def _manifest(self) -> dict[str, bool]:
+        return dict.fromkeys(self.doors, self._settings.daemon.home_assistant)
+
+    async def _serve(self) -> None:
+        await self._client.subscribe(
+            [(daemon_topic("+", "heartbeat"), 0), (self._announcements.topic, 0)]
+        )
+        self.presence.start(time.monotonic())
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(until_lost(self._client), name="link")
+            tasks.create_task(self._subscribe(), name="subscriptions")
+            self._announce()
+            tasks.create_task(self._beat(), name="heartbeat")
+
+    async def _subscribe(self) -> NoReturn:
+        subscribed: set[str] = set()
+        while True:
+            await self._rerouted.wait()
+            self._rerouted.clear()
+            wanted, deaf = set(self._routes), set(self._deaf)
+            if new := wanted - subscribed:
+                # Audio is of use only at once, but a claim must not be lost.
+                await self._client.subscribe([(name, int(name.endswith("/claim"))) for name in new])
+            if gone := subscribed - wanted:
+                await self._client.unsubscribe(list(gone))
+            subscribed = wanted
+            self._deaf -= deaf
+            self.review()
+
+    def _route(self) -> dict[str, Route]:
+        routes = {
+            name: own for door in self.doors.values() for name, own in self._topics(door).items()
+        }
         if self._settings.daemon.home_assistant:
             routes[home_assistant.STATUS_TOPIC] = self._on_home_assistant
         return routes
 
+    def _topics(self, door: Door) -> dict[str, Route]:
+        routes: dict[str, Route] = {topic(door.name, "claim"): partial(self._on_claim, door)}
+        if door.settings.source == "mqtt":
+            on_audio = partial(self._on_audio, door, audio_reader(door.settings))
+            routes[self._settings.audio_topic(door.name)] = on_audio
+        return routes
+
     def _receive(self, message: aiomqtt.Message) -> None:
-        if message.retain:  # it may have waited on the broker for hours
-            return
-        now = time.monotonic()
-        if route := self._routes.get(message.topic.value):
+        now, name = time.monotonic(), message.topic.value
+        if message.retain:  # a claim or a packet may have waited on the broker for hours
+            if name == self._announcements.topic:
+                self._announcements.hear(message.payload)
+        elif route := self._routes.get(name):
             route(message.payload, now)
-            return
-        presence = self.presence
-        was_lagging, before = presence.is_lagging(now), (presence.settled, presence.contested)
-        presence.hear(message.payload, now)
-        if was_lagging or before != (presence.settled, presence.contested):
-            self._review(now)
+        elif name.endswith("/heartbeat"):
+            presence = self.presence
+            was_lagging, before = presence.is_lagging(now), (presence.settled, presence.contested)
+            presence.hear(message.payload, now)
+            if was_lagging or before != (presence.settled, presence.contested):
+                self.review()
 
     def _on_claim(self, door: Door, payload: bytes, now: float) -> None:
         if door.name not in self.presence.yielded:
@@ -135,14 +229,19 @@ class Session:
         if self.presence.is_lagging(now):
             door.bar("lag", now)
 
+    def _want(self, key: str | None) -> None:
+        self._watcher.want(key)
+
     def _on_home_assistant(self, payload: bytes, now: float) -> None:
         if payload == b"online":
             self._announce()
 
     def _announce(self) -> None:
         """Statuses first, so that `online` never vouches for ones left by an earlier run."""
-        self._review(time.monotonic())
-        self.outbox.retain(self._availability, b"online")
+        was_announced, self._is_announced = self._is_announced, True
+        self.review()
+        if not was_announced or self._settings.daemon.home_assistant:
+            self.outbox.retain(self._availability, b"online")
         if self._settings.daemon.home_assistant:
             for name, payload in home_assistant.discovery(self.doors, self._availability):
                 self.outbox.retain(name, payload)
@@ -154,57 +253,34 @@ class Session:
             levels = {name: door.intake.level_db(now) for name, door in self.doors.items()}
             beat = msgspec.json.encode(Heartbeat(self._id, INSTANCE, now, lag, levels))
             self.outbox.publish(daemon_topic(self._id, "heartbeat"), beat)
-            self._review(now)
+            self.review()
             if lag > LINK_TIMEOUT_SECONDS:
+                await self.outbox.flush()  # attempts that the lag has ended still get their answer
                 raise aiomqtt.MqttError(
                     f"no heartbeat came back for {lag:.0f} s (does the ACL allow it?)"
                 )
             await asyncio.sleep(BEAT_SECONDS)
 
-    def _review(self, now: float) -> None:
-        """Let time pass at every door, and publish what has changed."""
-        if not self.presence.is_lagging(now):  # a rival's silence may be our own delay
-            self.presence.review(now)
-        if recount := now - self._counted_at > _COUNTS_SECONDS:
-            self._counted_at = now
-        for name, door in self.doors.items():
-            reason, detail = self._obstacle(name, now)
-            door.bar(reason, now)
-            door.tick(now)
-            state = (reason or "ready") if self.presence.settled else "starting"
-            old = self.statuses.get(name, Status("", self._id))
-            counts = {fault: door.counts[fault] for fault in _FAULTS} if recount else old.packets
-            self.statuses[name] = Status(state, self._id, detail, door.intake.health(now), counts)
-            if self.statuses[name] != old:
-                self.outbox.retain(topic(name, "status"), msgspec.json.encode(self.statuses[name]))
-            if state != old.state:
-                log.info("%s: %s %s", name, state, detail)
-            # A namesake's last will may have said offline.
-            if old.state == "conflict" and state != "conflict":
-                self.outbox.retain(self._availability, b"online")
-
-    def _obstacle(self, door: str, now: float) -> tuple[Reason | None, str]:
+    def _obstacle(self, door: Door, now: float) -> tuple[Reason | None, str]:
         """What keeps a door from serving claims."""
         if not self.presence.settled:
             return "lag", ""
         if self.presence.is_lagging(now):
             return "lag", "messages wait for over a second"
-        if door in self.presence.contested:
-            return "conflict", f"the daemon {self.presence.contested[door]} serves this door too"
-        try:
-            if self._store.is_enrolling_at(door):
-                return "enrolling", ""
-        except StreamverError as error:
-            return "fault", str(error)
-        if fault := self._watcher.faults.get(door):
-            return "fault", fault
-        trouble = self._microphones.troubles.get(door)
-        return ("source_lost", trouble) if trouble else (None, "")
+        if rival := self.presence.contested.get(door.name):
+            return "conflict", f"the daemon {rival} serves this door too"
+        if door.view.fault:
+            return "fault", door.view.fault
+        if door.name in self._watcher.enrolling:
+            return "enrolling", ""
+        if door.settings.source != "mqtt" and (trouble := self._troubles.get(door.name, "opening")):
+            return "source_lost", trouble
+        return None, ""
 
     def _take_leave(self) -> None:
+        stopping = msgspec.json.encode(Status("stopping", self._id))
         for name, door in self.doors.items():
             door.bar("stopping", time.monotonic())
-            self.outbox.retain(
-                topic(name, "status"), msgspec.json.encode(Status("stopping", self._id))
-            )
+            self.outbox.retain(topic(name, "status"), stopping)
         self.outbox.retain(self._availability, b"offline")
+        self._is_announced = False

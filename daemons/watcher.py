@@ -1,65 +1,146 @@
-"""The disk's work, done in a thread and ahead of the doors, so that they seldom have to wait."""
+"""The store watcher: all work on the disk, done in threads so that no door waits for it."""
 
 import asyncio
-import itertools
 import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import replace
 from typing import NoReturn
 
-from ..errors import StreamverError
+from ..errors import StoreError, UnknownSpeakerError
+from ..speakers.snapshot import Snapshot
 from ..verifier import Verifier
 from .door.replay import ReplayGuard
+from .door.view import View
 
 _POLL_SECONDS = 0.25
-_POLLS_PER_ROUND = 20  # after this many, everything is looked at even if no speaker has changed
+_MAX_BUSY_SHARE = 0.05  # of a core, for finding that nothing has changed in a large store
+_SLICE_SECONDS = 0.5  # of loading, after which doors get what there is so far
+_ENROLLING_POLL_SECONDS = 0.1
+_MAX_PROBLEMS = 10  # in a status
 
 log = logging.getLogger(__name__)
 
 
 class StoreWatcher:
-    """Follows the store. `faults` says, by door, why no attempt could succeed there."""
+    """Follows the store for all of a verifier's doors, and calls `on_change` on the loop."""
 
-    def __init__(self, verifier: Verifier) -> None:
-        self._verifier, self._version = verifier, object()
-        self.guard = ReplayGuard(verifier.store)
-        self.faults: dict[str, str] = {}
+    def __init__(
+        self, verifier: Verifier, guard: ReplayGuard, on_change: Callable[[], object]
+    ) -> None:
+        self._verifier, self._store, self.guard = verifier, verifier.store, guard
+        self.views = dict.fromkeys(verifier.settings.doors, View())
+        self.enrolling: frozenset[str] = frozenset()
+        self._snapshot = Snapshot()
+        self._wanted: set[str] = set()
+        self._hurry = asyncio.Event()
+        self._said: set[str] = set()
+        self._on_change = on_change
 
-    async def run(self) -> NoReturn:
-        """Notice changes, and save what the guard has learnt."""
-        polls = itertools.count(1)
+    def want(self, key: str | None) -> None:
+        """Look at the store now, and at this speaker first."""
+        self._wanted.update(filter(None, [key]))
+        self._hurry.set()
+
+    async def prepare(self, executor: Executor, seconds: float) -> None:
+        """Load the store, or as much of it as there is time for."""
+        deadline = time.monotonic() + seconds
+        while await self._refresh(executor, lay_out=False) and time.monotonic() < deadline:
+            pass
+        await self._refresh(executor)
+        await asyncio.to_thread(self._check_enrolling)
+
+    def catch_up(self) -> None:
+        """Do one whole round on this thread."""
+        self.views = self._laid_out(*self._read(set(), float("inf")))
+        self._check_enrolling()
+
+    async def follow_entries(self, executor: Executor) -> NoReturn:
+        """Keep `views` up to date."""
+        while True:
+            self._hurry.clear()
+            started, before = time.monotonic(), self._snapshot
+            if not await self._refresh(executor):
+                spent = time.monotonic() - started if self._snapshot is before else 0
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(max(_POLL_SECONDS, spent / _MAX_BUSY_SHARE)):
+                        await self._hurry.wait()
+
+    async def follow_enrolling(self) -> NoReturn:
+        """Keep `enrolling` up to date, also while entries are being loaded."""
+        while True:
+            before = self.enrolling
+            await asyncio.to_thread(self._check_enrolling)
+            if self.enrolling != before:
+                self._on_change()
+            await asyncio.sleep(_ENROLLING_POLL_SECONDS)
+
+    async def save_memory(self) -> NoReturn:
+        """Save what the replay guard learns."""
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            if next(polls) % _POLLS_PER_ROUND == 0 or self._has_changed():
-                await asyncio.to_thread(self.catch_up)
             if self.guard.has_unsaved:
                 await asyncio.to_thread(self.guard.save)
 
-    def catch_up(self) -> None:
-        """Load what is new, and forget what is gone."""
-        verifier, faults = self._verifier, {}
-        try:
-            if self._has_changed():
-                version = verifier.store.version()
-                self._load_speakers()
-                self._version = version
-        except StreamverError as error:
-            faults = dict.fromkeys(verifier.settings.doors, str(error))
-        for door in verifier.settings.doors:
-            try:
-                verifier.site(door)
-            except StreamverError as error:
-                faults[door] = str(error)
-        self.faults = faults
+    async def _refresh(self, executor: Executor, lay_out: bool = True) -> bool:
+        """Return whether there is more to load. Named claims need not wait for the galleries."""
+        run, wanted, self._wanted = asyncio.get_running_loop().run_in_executor, self._wanted, set()
+        views, version = await run(executor, self._read, wanted, _SLICE_SECONDS)
+        self._show(views)
+        if lay_out:
+            self._show(await run(executor, self._laid_out, views, version))
+        return self._snapshot.n_pending > 0
 
-    def _load_speakers(self) -> None:
-        self.guard.forget_all_but(self._verifier.store.stamps())
-        for key in self._verifier.profiles.everyone():
-            try:
-                self.guard.load(key)
-            except StreamverError as error:  # only this speaker's attempts will fail
-                log.error("%s", error)
+    def _show(self, views: dict[str, View]) -> None:
+        old, self.views = self.views, views
+        if any(view is not old[door] for door, view in views.items()):
+            self._on_change()
 
-    def _has_changed(self) -> bool:
+    def _read(self, wanted: set[str], seconds: float) -> tuple[dict[str, View], object]:
         try:
-            return self._verifier.store.version() != self._version
-        except StreamverError:
-            return True
+            version = self._store.version()
+            snapshot = self._verifier.profiles.snapshot(seconds, wanted)
+            faults = self.guard.follow(snapshot.speakers)
+        except StoreError as error:
+            self._report([str(error)])
+            return dict.fromkeys(self.views, View(fault=str(error))), None
+        if snapshot is not self._snapshot and not snapshot.n_pending:
+            self._store.tidy()
+        self._snapshot = snapshot
+        problems = [*snapshot.problems, *faults.values(), *filter(None, [self.guard.trouble])]
+        self._report(problems)
+        faults |= {key: fault.cause for key, fault in snapshot.faults.items()}
+        shown = tuple(problems[:_MAX_PROBLEMS])
+        return {door: self._view(door, faults, shown) for door in self.views}, version
+
+    def _view(self, door: str, faults: dict[str, str], problems: tuple[str, ...]) -> View:
+        old, snapshot = self.views[door], self._snapshot
+        if old.snapshot is snapshot and (old.faults, old.problems) == (faults, problems):
+            return old
+        keys = [k for k in self._verifier.site_keys(door) if k in snapshot.sites or k in faults]
+        site, fault = (snapshot.sites.get(keys[0]), faults.get(keys[0], "")) if keys else (None, "")
+        return View(snapshot, faults, site, old.anyone, old.version, fault, problems)
+
+    def _laid_out(self, views: dict[str, View], version: object) -> dict[str, View]:
+        laid_out = {}
+        for door, view in views.items():
+            rules, anyone = self._verifier.settings.door(door), None
+            if not rules.require_name:
+                with suppress(UnknownSpeakerError):
+                    anyone = self._verifier.anyone(view.snapshot, rules, view.site)
+            same = anyone is view.anyone and version == view.version
+            laid_out[door] = view if same else replace(view, anyone=anyone, version=version)
+        return laid_out
+
+    def _check_enrolling(self) -> None:
+        try:
+            self.enrolling = self._store.enrolling(self.views)
+        except StoreError:  # there is no telling, so fail closed
+            self.enrolling = frozenset(self.views)
+
+    def _report(self, problems: list[str]) -> None:
+        for problem in set(problems) - self._said:
+            log.error("%s", problem)
+        self._said = set(problems)

@@ -6,7 +6,7 @@ from typing import Protocol
 from numpy.typing import ArrayLike
 
 from .dsp.arrays import Floats, Pcm
-from .dsp.pcm import as_pcm
+from .dsp.pcm import Downmixer, as_pcm
 from .messages import Update
 from .scoring.sequential import SequentialTest
 from .scoring.step import Rescoring, Step
@@ -35,10 +35,11 @@ class Attempt:
         self.test, self.latest = test, Update(claimed)
         self._steps, self._names, self._claimed = steps, names, claimed
         self._paused: Step | None = None
+        self._downmixer = Downmixer()
 
     def feed(self, samples: ArrayLike) -> Update:
         """Hear any number of samples, int16 or float in [-1, 1]. A decision, once made, stays."""
-        if self._steps.push(as_pcm(samples)) or self._paused:
+        if self._steps.push(as_pcm(samples, self._downmixer)) or self._paused:
             for _ in self.run():
                 pass
         return self.latest
@@ -55,7 +56,7 @@ class Attempt:
 
     def push(self, samples: ArrayLike, last: bool = False) -> None:
         """Take in samples without scoring them yet."""
-        self._steps.push(as_pcm(samples), last)
+        self._steps.push(as_pcm(samples, self._downmixer), last)
 
     def updates(self, rescored: Floats | None = None) -> Iterator[Update]:
         """Score what has been pushed; yield an update per score interval, and the decision."""

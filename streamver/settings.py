@@ -5,7 +5,7 @@ import os
 import re
 import socket
 import zlib
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +16,7 @@ from .errors import SettingsError
 from .names import check_topic_level, clean_name
 
 SYSTEM_CONFIG = Path("/etc/streamver/config.toml")
+_MAX_CHARACTERS = 1_000_000
 
 # A calibration is measured at the extremes of these ranges, so its rate holds all through them.
 BEAM_RANGE = (0.0, 5.0)
@@ -200,7 +201,7 @@ class DoorSettings(Section, frozen=True):
         return self.speakers is None or name in _spelt(self.speakers)
 
 
-@cache
+@lru_cache(1024)
 def _spelt(names: tuple[str, ...]) -> frozenset[str]:
     return frozenset(map(clean_name, names))
 
@@ -278,13 +279,18 @@ def load_settings(path: str | os.PathLike[str] | None) -> Settings:
         return folder / os.path.expanduser(value)
 
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(_MAX_CHARACTERS + 1)
+        if len(text) > _MAX_CHARACTERS:
+            raise ValueError(f"settings may have {_MAX_CHARACTERS:,} characters at most")
         return msgspec.toml.decode(text, type=Settings, dec_hook=to_path)
     except OSError as error:
         raise SettingsError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    except msgspec.DecodeError as error:
+    except RecursionError as error:
+        raise SettingsError(f"{path} is nested too deeply") from error
+    except (msgspec.DecodeError, ValueError) as error:
         raise SettingsError(f"{path}: {str(error).replace('$.', '')}") from error
 
 

@@ -1,50 +1,39 @@
 """The public API: enrol speakers in a store, and start attempts against them."""
 
-import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import soundfile
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from .attempt import Attempt
 from .dsp.arrays import Pcm
+from .engine import Engine
 from .errors import EnrolmentError, StoreError, UnknownSpeakerError
 from .factory import load_engine
-from .io.audio import RATE, convert, read_file
+from .io.audio import as_wav, convert, read_file
 from .names import clean_name
-from .scoring.gallery import Gallery, Profile
+from .scoring.gallery import Profile
 from .settings import DoorSettings, Settings, load_settings, validated
-from .speakers.cache import Member, ProfileCache
+from .speakers.cache import ProfileCache, landmarks_of
 from .speakers.checks import check_sound
 from .speakers.recording import Recording
-from .speakers.store import Record, Shelf, Stamp, Store, key_of
+from .speakers.snapshot import Candidates, Member, Snapshot
+from .speakers.store import Record, Shelf, Store, key_of
 
 MIN_SITE_VOICES = 3
 _MIN_SITE_SPEECH_SECONDS = 4.0  # from each of them
 _NO_DOOR = ""
-_MAX_GALLERIES = 256
 
 PathLike = str | os.PathLike[str]
-
-
-class _Candidates(NamedTuple):
-    """A gallery, and what it was made from."""
-
-    source: object
-    site: Member | None
-    stamps: dict[str, Stamp]
-    gallery: Gallery
 
 
 class Verifier:
     """Enrols speakers and verifies them. It keeps no memory from one attempt to the next.
 
     Settings come from `config`, a TOML file, or from `settings`; `store` and `background`
-    override theirs.
+    override theirs. An `engine` that was made for the same settings saves loading one.
     """
 
     def __init__(
@@ -54,13 +43,14 @@ class Verifier:
         config: PathLike | None = None,
         background: PathLike | None = None,
         settings: Settings | None = None,
+        engine: Engine | None = None,
     ) -> None:
         settings = validated(settings) if settings else load_settings(config)
         paths = {"store": store, "background": background}
         self.settings = replace(settings, **{k: Path(v) for k, v in paths.items() if v is not None})
-        self.store, self.engine = Store(self.settings.store), load_engine(self.settings)
+        self.store, self.engine = Store(self.settings.store), engine or load_engine(self.settings)
         self.profiles = ProfileCache(self.store, self.engine.profiler)
-        self._galleries: dict[object, _Candidates] = {}
+        self._anyone: tuple[Snapshot, dict[object, Candidates]] = Snapshot(), {}
 
     def enrol(
         self, name: str, samples: ArrayLike, rate: int, *, add: bool = False, replace: bool = False
@@ -76,8 +66,8 @@ class Verifier:
         key = key_of(name)
         stamp = self.check_enrolment(name, add=add, replace=replace)
         if stamp and add:
-            with self.store.open(key) as (_, wavs):
-                audio = [*map(read_file, wavs), *audio]
+            with self.store.open(key) as entry:
+                audio = [*map(read_file, entry.wavs), *audio]
         recordings = self._analyse(audio)
         if stamp and add and not recordings[-1].speech_seconds:
             raise EnrolmentError("there is no speech in the recording to add")
@@ -107,7 +97,7 @@ class Verifier:
                 check_sound([recording], _MIN_SITE_SPEECH_SECONDS)
             except EnrolmentError as error:
                 raise EnrolmentError(f"recording {number}: {error}") from error
-        name = self._site_name(door)
+        name = self._site_names(door)[0]
         return self._keep(
             name,
             recordings,
@@ -118,13 +108,16 @@ class Verifier:
 
     def forget_calibration(self, door: str | None = None) -> None:
         """Undo `calibrate`, and delete its recordings."""
-        if not (site := self.site(door)):
+        stored = [
+            own for own in self._site_names(door) if self.store.stamp(key_of(own, "sites"), "sites")
+        ]
+        if not stored:
             raise StoreError("there is no calibration to forget")
-        self.store.remove(site.name, "sites")
+        self.store.remove(stored[0], "sites")
 
     def speakers(self) -> list[str]:
         """The enrolled names, sorted."""
-        return [record.name for record in self.store.records()]
+        return [record.name for record in self.store.survey()[0]]
 
     def remove(self, name: str) -> None:
         """Delete a speaker's recordings and all that was made from them."""
@@ -137,40 +130,58 @@ class Verifier:
         """
         name = None if name is None else clean_name(name)
         rules = DoorSettings() if door is None else self.settings.door(door)
-        gallery = self.candidates(name, rules, self.site(door)).gallery
-        return self.engine.attempt(gallery, name, rate, rules.false_accept_rate)
+        site, member = self.site(door), name and self.profiles.member(key_of(name))
+        if name is None:
+            candidates = self.anyone(self.profiles.snapshot(), rules, site)
+        elif member and rules.admits(name):
+            candidates = self.candidates([member], site)
+        else:
+            raise self._unknown(f"nobody called {name!r}", rules)
+        return self.engine.attempt(candidates.gallery, name, rate, rules.false_accept_rate)
 
     def site(self, door: str | None) -> Member | None:
         """The other voices that calibrate a door."""
-        own = self.profiles.get(key_of(self._site_name(door), "sites"), "sites")
-        if own or len(self.settings.doors) != 1:
-            return own
-        return self.profiles.get(key_of(_NO_DOOR, "sites"), "sites")
+        sites = (self.profiles.member(key, "sites") for key in self.site_keys(door))
+        return next(filter(None, sites), None)
 
-    def _site_name(self, door: str | None) -> str:
-        """Where there is only one door, it goes without saying."""
+    def site_keys(self, door: str | None) -> list[str]:
+        """Where to look for them, in order."""
+        return [key_of(name, "sites") for name in self._site_names(door)]
+
+    def candidates(self, members: Iterable[Member], site: Member | None) -> Candidates:
+        """Lay out those who may be speaking."""
+        named = {member.name: member for member in members}
+        profiles = {name: member.profile for name, member in named.items()}
+        return Candidates(
+            named, site, self.engine.gallery(profiles, site.profile if site else None)
+        )
+
+    def anyone(self, snapshot: Snapshot, rules: DoorSettings, site: Member | None) -> Candidates:
+        """The candidates of an attempt with no name. They are laid out once for each snapshot."""
+        if snapshot is not self._anyone[0]:
+            self._anyone = snapshot, {}
+        laid_out, key = self._anyone[1], (rules.speakers, site.stamp if site else None)
+        if key not in laid_out:
+            if not (members := [m for m in snapshot.speakers.values() if rules.admits(m.name)]):
+                raise self._unknown("nobody", rules)
+            laid_out[key] = self.candidates(members, site)
+        return laid_out[key]
+
+    def inherit(self, old: "Verifier") -> None:
+        """Take over all that `old` has loaded and that still holds."""
+        if (old.engine, old.store.root) == (self.engine, self.store.root):
+            self.profiles, self._anyone = old.profiles, old._anyone
+        else:
+            self.profiles.inherit(old.profiles)
+
+    def _unknown(self, who: str, rules: DoorSettings) -> UnknownSpeakerError:
+        where = "" if rules.speakers is None else " and allowed at this door"
+        return UnknownSpeakerError(f"{who} is enrolled in {self.store.root}{where}")
+
+    def _site_names(self, door: str | None) -> list[str]:
+        """A single door goes without saying, and a calibration made without any serves it."""
         doors = list(self.settings.doors)
-        return door or (doors[0] if len(doors) == 1 else _NO_DOOR)
-
-    def candidates(self, name: str | None, rules: DoorSettings, site: Member | None) -> _Candidates:
-        """Who may be speaking under `name` at a door."""
-        source = self.profiles.everyone() if name is None else self.profiles.get(key_of(name))
-        key = name, rules.speakers, site and site.name
-        known = self._galleries.get(key)
-        if known and known.source is source and known.site is site:
-            return known
-        members = [source] if isinstance(source, Member) else list((source or {}).values())
-        members = [member for member in members if rules.admits(member.name)]
-        if not members:
-            who = "nobody" if name is None else f"nobody called {name!r}"
-            where = "" if rules.speakers is None else " and allowed at this door"
-            raise UnknownSpeakerError(f"{who} is enrolled in {self.store.root}{where}")
-        gallery = self.engine.gallery({m.name: m.profile for m in members}, site and site.profile)
-        if len(self._galleries) >= _MAX_GALLERIES:
-            self._galleries.clear()
-        stamps = {member.name: member.stamp for member in members}
-        self._galleries[key] = known = _Candidates(source, site, stamps, gallery)
-        return known
+        return [door or doors[0], _NO_DOOR] if len(doors) == 1 else [door or _NO_DOOR]
 
     def _analyse(self, audio: Sequence[Pcm]) -> list[Recording]:
         return [self.engine.profiler.analyse(pcm) for pcm in audio]
@@ -183,16 +194,12 @@ class Verifier:
             sum(recording.speech_seconds for recording in recordings),
             key_of(name, shelf),
         )
+        marks = landmarks_of(recording.pcm for recording in recordings)
         with self.store.locked():
+            self.store.delete_leftovers()
             if self.store.stamp(key, shelf) != stamp:
                 raise StoreError(f"{name!r} was changed by another program meanwhile; try again")
             record = Record.new(name, len(recordings), seconds)
-            self.profiles.cache(key, record, profile)  # first, so that a daemon finds it ready
-            self.store.write(record, (_wav(recording.pcm) for recording in recordings), shelf)
+            self.profiles.save(key, record, profile, marks)  # first, so that a daemon finds it
+            self.store.write(record, (as_wav(recording.pcm) for recording in recordings), shelf)
         return record
-
-
-def _wav(pcm: Pcm) -> bytes:
-    file = io.BytesIO()
-    soundfile.write(file, pcm, RATE, format="WAV")
-    return file.getvalue()

@@ -50,6 +50,8 @@ def test_relative_paths_start_at_the_file(scratch):
         ),
         ("store = ", "line 1|end of document"),
         ("store = 3", "store"),
+        pytest.param("x = " + "[" * 2000 + "]" * 2000, "nested too deeply", id="deep"),
+        pytest.param("x = " + "9" * 5000, "digits", id="long"),
     ],
 )
 def test_a_bad_setting_is_named(scratch, text, cause):

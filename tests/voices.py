@@ -6,8 +6,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
-from streamver.io.audio import RATE, read_file
+from streamver.dsp.pcm import as_pcm
+from streamver.io.audio import RATE
 from streamver.models.background import DATA
 
 ROOT = Path(__file__).parents[1]
@@ -16,7 +18,7 @@ OWNER, STRANGER, COLLEAGUE = "ljspeech", "cori", "john"
 
 @cache
 def voice(name, part="enrol"):
-    pcm = read_file(DATA / "voices" / f"{name}-{part}.ogg")
+    pcm = as_pcm(soundfile.read(DATA / "voices" / f"{name}-{part}.ogg", dtype="float32")[0])
     pcm.flags.writeable = False
     return pcm
 

@@ -1,8 +1,10 @@
 """Copies a microphone to standard output: capture.py BLOCK_MS [DEVICE]
 
-The first line gives the rate and the channel count; raw 16-bit audio follows. It is a process of
-its own because PortAudio looks for devices only when it starts, and hangs with a frozen sound
-server. A process can be killed and started again.
+The first line gives the rate and the channel count. Blocks of raw 16-bit audio follow, each after a
+byte that is 1 if audio was lost before it.
+
+It is a process of its own because PortAudio looks for devices only when it starts, and hangs with
+a frozen sound server. A process can be killed and started again.
 """
 
 import itertools
@@ -25,7 +27,8 @@ def copy(block_ms: int, device: str | None) -> None:
     with sounddevice.RawInputStream(rate, block, device, channels, "int16", "low") as stream:
         print(rate, channels, flush=True)
         while True:
-            sys.stdout.buffer.write(stream.read(block)[0])
+            samples, overflowed = stream.read(block)
+            sys.stdout.buffer.write(bytes([bool(overflowed)]) + bytes(samples))
             sys.stdout.buffer.flush()
 
 

@@ -1,7 +1,6 @@
 """Microphones as streams of packets, through `capture`."""
 
 import asyncio
-import itertools
 import os
 import signal
 import sys
@@ -12,16 +11,15 @@ from typing import NoReturn
 
 import numpy as np
 
-from ...dsp.pcm import as_pcm
+from ...dsp.pcm import Downmixer
 from ...errors import AudioError, StreamverError
-from ...settings import Settings
-from ...speakers.store import Store
 from ..door.packets import Packet
 
 RETRY_SECONDS = 1.0
 _OPEN_SECONDS = 5.0
 _SILENCE_SECONDS = 1.0
 _NO_PORTAUDIO = "PortAudio is missing; install it with `sudo apt install libportaudio2`"
+_OPENING = "opening the microphone"
 _ADVICE = (
     "check that it is plugged in, that `streamver microphones` lists it, "
     "and that this user is in the `audio` group"
@@ -42,12 +40,14 @@ async def record(device: str | None, block_ms: int) -> AsyncGenerator[Packet]:
     try:
         async with asyncio.timeout(_OPEN_SECONDS):
             rate, channels = map(int, (await process.stdout.readuntil()).split())
-        for seq in itertools.count():
+        seq, downmix = 0, Downmixer().push
+        while True:
             async with asyncio.timeout(_SILENCE_SECONDS if seq else _OPEN_SECONDS):
-                block = await process.stdout.readexactly(rate * block_ms // 1000 * channels * 2)
+                block = await process.stdout.readexactly(1 + rate * block_ms // 1000 * channels * 2)
+            seq, pcm = seq + 1 + block[0], block[1:]  # an overflow counts as a lost packet
             if channels > 1:
-                block = as_pcm(np.frombuffer(block, np.int16).reshape(-1, channels)).tobytes()
-            yield Packet(seq, rate, block)
+                pcm = downmix(np.frombuffer(pcm, np.int16).reshape(-1, channels)).tobytes()
+            yield Packet(seq, rate, pcm)
     except TimeoutError as error:
         raise AudioError(f"{name} delivers no audio") from error
     except asyncio.IncompleteReadError as error:
@@ -76,32 +76,28 @@ def list_microphones() -> list[str]:
 
 
 class Microphones:
-    """Keeps the microphone of every door that has one open, or says in `troubles` why not."""
+    """Hands doors' packets to `deliver`. `troubles` says why there are none, or is empty."""
 
-    def __init__(self, settings: Settings, store: Store) -> None:
-        self._settings, self._store = settings, store
-        self._doors = [name for name, door in settings.doors.items() if door.source == "microphone"]
-        self.troubles = dict.fromkeys(self._doors, "opening the microphone")
+    def __init__(
+        self, deliver: Callable[[str, Packet], None], is_enrolling: Callable[[str], bool]
+    ) -> None:
+        self._deliver, self._is_enrolling = deliver, is_enrolling
+        self.troubles: dict[str, str] = {}
 
-    async def run(self, deliver: Callable[[str, Packet], None]) -> None:
-        """Hand each packet to `deliver` with its door's name."""
-        async with asyncio.TaskGroup() as tasks:
-            for door in self._doors:
-                tasks.create_task(self._keep_open(door, deliver), name=f"microphone {door}")
-
-    async def _keep_open(self, door: str, deliver: Callable[[str, Packet], None]) -> NoReturn:
-        device, block_ms = self._settings.doors[door].device, self._settings.audio.block_ms
+    async def keep_open(self, door: str, device: str | None, block_ms: int) -> NoReturn:
+        """Record for one door until cancelled."""
+        self.troubles[door] = _OPENING
         while True:
             try:
                 # A sound card serves one process, so an enrolment at this door has to borrow it.
-                if not self._store.is_enrolling_at(door):
+                if not self._is_enrolling(door):
                     async with aclosing(record(device, block_ms)) as packets:
                         async for packet in packets:
-                            self.troubles.pop(door, None)
-                            deliver(door, packet)
-                            if self._store.is_enrolling_at(door):
+                            self.troubles[door] = ""
+                            self._deliver(door, packet)
+                            if self._is_enrolling(door):
                                 break
-                self.troubles[door] = "opening the microphone"
+                self.troubles[door] = _OPENING
             except StreamverError as error:
                 self.troubles[door] = str(error)
             await asyncio.sleep(RETRY_SECONDS)

@@ -13,9 +13,10 @@ from ...names import clean_name
 from ...settings import Settings, load_settings
 from ...speakers.store import Store
 from ..audio.microphone import record
+from ..door.replay import ReplayGuard
+from ..loading import Setup
 from ..mqtt.broker import Broker
 from ..mqtt.heartbeat import daemon_topic
-from ..service import Setup
 
 _LISTEN_SECONDS = 1.0
 
@@ -50,7 +51,13 @@ def _model(config: Path) -> str:
 
 
 def _store(settings: Settings) -> str:
-    names = {entry.name for entry in Store(settings.store).records()}
+    store = Store(settings.store)
+    records, problems = store.survey(deep=True)
+    problems += store.survey("sites", deep=True)[1]
+    problems += ReplayGuard(store).follow(store.listing()[0]).values()
+    if problems:
+        raise StreamverError("\n      ".join([f"{len(records)} enrolled, but:", *problems]))
+    names = {record.name for record in records}
     listed = {clean_name(name) for door in settings.doors.values() for name in door.speakers or ()}
     missing = "".join(
         f"; {name!r} is allowed at a door but not enrolled" for name in sorted(listed - names)

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ...errors import StreamverError
-from ...io.audio import RATE, read_file, read_start
+from ...io.audio import RATE, read_file
 from ...messages import Decision, Score
 from ...models.background import DATA
 from ...settings import Settings, topic
@@ -83,7 +83,7 @@ async def _visit_the_door(settings: Settings) -> None:
         for who, voice in ((_OWNER.title(), "ljspeech"), ("A stranger", "cori")):
             _console.print(f"\n{who} claims to be {_OWNER}, and speaks.", style="bold")
             _console.print("speech   score  reject     evidence     accept")
-            speech = read_start(_VOICES / f"{voice}-visit.ogg", settings.decision.max_seconds)[0]
+            speech = read_file(_VOICES / f"{voice}-visit.ogg")
             async with asyncio.TaskGroup() as tasks:
                 speaking = tasks.create_task(play(client, settings, _DOOR, speech, _OWNER))
                 await _show_attempt(client)

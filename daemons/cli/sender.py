@@ -4,6 +4,8 @@ import argparse
 import asyncio
 import logging
 import math
+import os
+import re
 import time
 import uuid
 from contextlib import aclosing
@@ -31,7 +33,7 @@ def main() -> NoReturn:
     """Send audio until stopped, or until the file ends."""
     parser = argparse.ArgumentParser("streamver-mic", description="Send audio to a door over MQTT.")
     parser.add_argument("--config", type=Path, metavar="FILE", default=find_config())
-    parser.add_argument("--door", required=True)
+    parser.add_argument("--door", required=True, type=_unescaped)
     parser.add_argument("--file", type=Path, metavar="WAV", help="send this in real time, then end")
     parser.add_argument("--claim", metavar="NAME", help="with --file: claim to be NAME first")
     args = parser.parse_args()
@@ -51,6 +53,14 @@ def main() -> NoReturn:
         asyncio.run(until_stopped(work))
 
     run("streamver-mic", send, logging.INFO)
+
+
+def _unescaped(instance: str) -> str:
+    """Undo systemd-escape, except that a hyphen stays one: systemd would make it a slash."""
+    escaped = re.sub(
+        rb"\\x([0-9a-f]{2})", lambda code: bytes([int(code[1], 16)]), os.fsencode(instance)
+    )
+    return os.fsdecode(escaped)
 
 
 async def play(
@@ -95,12 +105,13 @@ async def _send_microphone(settings: Settings, door: str, device: str | None) ->
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(broker.keep_trying(publish), name="broker")
-        said = ""
+        said, notified = "", 0.0
         while True:
             try:
                 async with aclosing(record(device, settings.audio.block_ms)) as packets:
                     async for packet in packets:
-                        if (packet.seq or 0) % 10 == 0:
+                        if time.monotonic() - notified > 0.2:
+                            notified = time.monotonic()
                             notify("READY=1\nWATCHDOG=1\nSTATUS=recording")
                         if waiting.full():
                             waiting.get_nowait()

@@ -1,8 +1,5 @@
 """Reading what arrives on a door's topics. Nothing here trusts a length or a type."""
 
-import io
-import struct
-import wave
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated
@@ -15,6 +12,7 @@ from msgspec import UNSET, Meta, UnsetType
 from ...dsp.arrays import Pcm
 from ...dsp.pcm import as_pcm
 from ...errors import StreamverError
+from ...io import riff
 from ...messages import AttemptId
 from ...names import clean_name
 from ...settings import DoorSettings
@@ -111,7 +109,7 @@ def _read_audio(fields: Callable[[bytes], object], payload: bytes) -> Packet:
         return msgspec.convert(fields(payload), Packet, builtin_types=(bytes,))
     except msgspec.ValidationError as error:
         raise BadPacketError(error) from error
-    except (ValueError, TypeError, EOFError, RuntimeError, wave.Error, struct.error) as error:
+    except (ValueError, TypeError, RuntimeError) as error:
         raise BadPacketError("not in the door's `format`") from error
 
 
@@ -120,10 +118,11 @@ def _raw(rate: int | None, payload: bytes) -> object:
 
 
 def _wav(payload: bytes) -> object:
-    """Satellites misstate their lengths; `wave` returns the bytes that are there."""
-    with wave.open(io.BytesIO(payload)) as wav:
-        if wav.getsampwidth() != 2:
-            raise wave.Error
-        samples = np.frombuffer(wav.readframes(len(payload)), np.int16)
-        pcm = as_pcm(samples.reshape(-1, wav.getnchannels()))
-        return _raw(wav.getframerate(), pcm.tobytes())
+    """Satellites misstate their lengths, so a length that cannot be right is ignored."""
+    wav = riff.read_header(payload)
+    if (wav.encoding, wav.bits) != (riff.PCM, 16) or not wav.channels or payload[:4] != b"RIFF":
+        raise ValueError
+    data = payload[wav.start : wav.end]
+    samples = np.frombuffer(data, "<i2", len(data) // (2 * wav.channels) * wav.channels)
+    pcm = samples if wav.channels == 1 else as_pcm(samples.reshape(-1, wav.channels))
+    return _raw(wav.rate, pcm.tobytes())

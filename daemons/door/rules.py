@@ -1,16 +1,15 @@
 """One door's rules: claims, deadlines, lockout and replay.
 
 This is a synchronous state machine that is handed the time. Every attempt leaves it through
-`_close`, once, and an accept must first get past `_objection`.
+`_close`, once, and there an accept must get past `_last_check`.
 """
 
 import logging
 import math
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
@@ -19,7 +18,7 @@ import numpy as np
 
 from ...attempt import Attempt
 from ...dsp.arrays import Floats
-from ...errors import StreamverError, UnknownSpeakerError
+from ...errors import StreamverError
 from ...messages import AttemptId, Reason, Score, Update, Verdict
 from ...scoring.step import Rescoring
 from ...speakers.store import key_of
@@ -29,28 +28,37 @@ from .listening import Listener
 from .lockout import Lockout
 from .packets import BadPacketError, Claim, Packet, read_claim
 from .replay import ReplayGuard
+from .view import View
 from .visit import Visit
 
 GRACE_SECONDS = 2.0
+LOADING_SECONDS = 1.0  # that an attempt waits for a change in the store to reach the door
 _REMEMBERED_IDS = 1_024
 _ID_SECONDS = 600.0  # a board that counts its claims from one may have been restarted since
 
+Refusal = tuple[Verdict, Reason]
 Reply = Callable[[Floats | None, float], None]  # the evidence, or None on failure; and the time
 
 log = logging.getLogger(__name__)
 
 
 class Outlet(Protocol):
-    """Where a door's results go."""
+    """A door's way to the world."""
 
     def score(self, door: str, score: Score) -> None:
         """Publish how an attempt is going."""
 
-    def decide(self, door: str, attempt: AttemptId, update: Update, now: float) -> None:
-        """Publish how it ended, as the door saw it at the time `now`."""
+    def decide(self, door: str, attempt: AttemptId, update: Update) -> bool:
+        """Publish how it ended; return False if that is no longer possible."""
+
+    def clock(self) -> tuple[float, bool]:
+        """The time at this very moment, and whether the daemon is lagging."""
 
     def rescore(self, rescoring: Rescoring, reply: Reply) -> Future[Floats]:
         """Do the second stage's work elsewhere."""
+
+    def want(self, key: str | None) -> None:
+        """Ask for a new view soon: of this speaker, or with None of all."""
 
 
 @dataclass
@@ -63,19 +71,30 @@ class Memory:
 
 
 class Door:
-    """Turns claims and audio into exactly one decision per attempt."""
+    """Turns claims and audio into exactly one decision per attempt.
+
+    It scores those in its `view`. Of the store itself it only ever reads file stamps.
+    """
 
     def __init__(
         self, name: str, verifier: Verifier, guard: ReplayGuard, outlet: Outlet, memory: Memory
     ) -> None:
-        self.name, self.settings = name, verifier.settings.door(name)
+        self.name, self.verifier, self.settings = name, verifier, verifier.settings.door(name)
         self.counts, self.intake = memory.counts, Intake(memory.counts)
-        self._verifier, self._guard, self._outlet, self._memory = verifier, guard, outlet, memory
-        self._max_seconds = verifier.settings.decision.max_seconds
-        listens = self.settings.mode == "listen"
-        self._listener = Listener(verifier.engine.background.header.frontend) if listens else None
+        self._guard, self._outlet, self._memory = guard, outlet, memory
+        listens, frontend = (
+            self.settings.mode == "listen",
+            verifier.engine.background.header.frontend,
+        )
+        self._listener = Listener(frontend) if listens else None
         self._visit: Visit | None = None
+        self.view = View()
         self.barred: Reason | None = None
+
+    def follows(self, verifier: Verifier) -> bool:
+        """Whether `verifier` would make this very door."""
+        new = verifier.settings.doors.get(self.name), verifier.engine, verifier.store.root
+        return new == (self.settings, self.verifier.engine, self.verifier.store.root)
 
     def claim(self, payload: bytes, now: float) -> None:
         """Handle a message on the claim topic."""
@@ -86,7 +105,7 @@ class Door:
         if now - self._memory.ids.when(claim.attempt) < _ID_SECONDS:
             self.counts["repeated_claims"] += 1
         elif not sound or (claim.speaker is None and self.settings.require_name):
-            self._refuse(claim, "undecided", "bad_claim", now)
+            self._refuse(claim, ("undecided", "bad_claim"), now)
         elif visit := self._start(claim, now, overheard=False):
             for packet in self.intake.release(visit.id, now):
                 self._hear(packet, now)
@@ -107,7 +126,7 @@ class Door:
             self._hear(packet, now)
 
     def tick(self, now: float) -> None:
-        """Let time pass."""
+        """Let time pass, and take note of a new view."""
         paused = self._listener and self._listener.in_pause(now)
         self._guard.end_run_on(self.name, math.inf if paused else now)
         if visit := self._visit:
@@ -115,6 +134,8 @@ class Door:
                 self.abandon("timeout" if visit.audio else "no_audio", now)
             elif visit.overheard and paused:
                 self._hear(Packet(None, visit.rate, b"", end=True), now)
+            elif not visit.attempt:
+                self._advance(visit, now)
 
     def bar(self, reason: Reason | None, now: float) -> None:
         """Serve nobody for `reason`, until called with None."""
@@ -126,32 +147,31 @@ class Door:
         """End the running attempt, if there is one, without a verdict on the voice."""
         self._guard.end_run_on(self.name)
         if visit := self._visit:
-            self._close(visit, visit.update._replace(decision="undecided", reason=reason), now)
+            self._close(visit, now, ("undecided", reason))
 
     def _start(self, claim: Claim, now: float, overheard: bool) -> Visit | None:
         if not (refusal := self._refusal(claim.speaker, now)):
             self.abandon("superseded", now)
             refusal = self._refusal(claim.speaker, now)  # that may have been the fifth failure
         if refusal:
-            self._refuse(claim, *refusal, now)
+            self._refuse(claim, refusal, now)
             return None
-        deadline = now + self._max_seconds + GRACE_SECONDS
-        update = Update(claim.speaker)
-        self._visit = Visit(
-            self._id_for(claim, now), claim.speaker, deadline, self._max_seconds, overheard, update
+        seconds, update = self.verifier.settings.decision.max_seconds, Update(claim.speaker)
+        deadline = now + seconds + GRACE_SECONDS
+        visit = Visit(
+            self._id_for(claim, now), claim.speaker, now, deadline, seconds, overheard, update
         )
+        self._visit = visit
         self.intake.begin_attempt()
+        self._advance(visit, now)
         return self._visit
 
-    def _refusal(self, name: str | None, now: float) -> tuple[Verdict, Reason] | None:
+    def _refusal(self, name: str | None, now: float) -> Refusal | None:
         """Why no attempt under `name` can succeed just now."""
         if self.barred:
             return "undecided", self.barred
-        store = self._verifier.store
         try:
-            if store.is_enrolling_at(self.name):
-                return "undecided", "enrolling"
-            if not (store.stamp(key_of(name)) if name else self._verifier.profiles.everyone()):
+            if name and not self.verifier.store.stamp(key_of(name)):
                 return "reject", "unknown_speaker"
         except StreamverError as error:
             log.error("%s: %s", self.name, error)
@@ -179,90 +199,114 @@ class Door:
         elif not visit.takes(packet):
             self.counts["malformed"] += 1
         else:
-            with self._failing_closed(now):
-                if not visit.attempt:
-                    visit.attempt = self._verifier.attempt(visit.name, packet.rate, door=self.name)
-                    site = self._verifier.site(self.name)
-                    visit.stamps = self._verifier.candidates(visit.name, self.settings, site).stamps
-                pcm = visit.keep(packet)
-                visit.attempt.push(np.frombuffer(pcm, "<i2"), packet.end or pcm != packet.pcm)
-                self._advance(visit, visit.attempt, now)
+            visit.keep(packet)
+            self._advance(visit, now)
 
-    def _advance(
-        self, visit: Visit, attempt: Attempt, now: float, rescored: Floats | None = None
-    ) -> None:
+    def _advance(self, visit: Visit, now: float, rescored: Floats | None = None) -> None:
+        """Take the visit as far as its audio allows."""
+        try:
+            if attempt := visit.attempt or self._begin(visit, now):
+                self._score(visit, attempt, now, rescored)
+        except Exception as error:  # every fault fails closed
+            log.error("%s: %s", self.name, error, exc_info=not isinstance(error, StreamverError))
+            self.abandon("fault", now)
+
+    def _begin(self, visit: Visit, now: float) -> Attempt | None:
+        """Start scoring, once there are candidates and the first packet has brought the rate."""
+        if not visit.candidates and (refusal := self._find_candidates(visit, now)):
+            self._close(visit, now, refusal)
+        elif visit.candidates and visit.rate:
+            gallery, rate = visit.candidates.gallery, self.settings.false_accept_rate
+            visit.attempt = self.verifier.engine.attempt(gallery, visit.name, visit.rate, rate)
+        return visit.attempt
+
+    def _find_candidates(self, visit: Visit, now: float) -> Refusal | None:
+        """Take them from the view. If the store is ahead of it, wait a moment for the next."""
+        view, store = self.view, self.verifier.store
+        key = key_of(visit.name) if visit.name else None
+        is_behind = (
+            view.snapshot.stamp(key) != store.stamp(key) if key else view.version != store.version()
+        )
+        if is_behind and now < visit.started + LOADING_SECONDS:
+            self._outlet.want(key)
+            return None
+        if key and (is_behind or key in view.faults):
+            return "undecided", "lag" if is_behind else "fault"
+        if not key:
+            visit.candidates = view.anyone
+        elif member := view.snapshot.speakers.get(key):
+            visit.candidates = self.verifier.candidates([member], view.site)
+        return None if visit.candidates else ("reject", "unknown_speaker")
+
+    def _score(self, visit: Visit, attempt: Attempt, now: float, rescored: Floats | None) -> None:
+        attempt.push(np.frombuffer(visit.unscored(), "<i2"), visit.has_ended)
         for update in attempt.updates(rescored):
             visit.update = update
-            if update.decision == "accept" and (objection := self._objection(visit, now)):
-                verdict, reason = objection
-                update = update._replace(speaker=visit.name, decision=verdict, reason=reason)
-            bounds = attempt.test.reject_below, attempt.test.accept_above
-            self._outlet.score(self.name, Score(visit.id, *update[:4], *bounds))
             if update.decision:
-                self._close(visit, update, now)
+                self._close(visit, now)
+            else:
+                self._publish_score(visit, attempt, update)
         if attempt.rescoring and not visit.rescoring:
-            reply = partial(self._rescored, visit, attempt)
-            visit.rescoring = self._outlet.rescore(attempt.rescoring, reply)
+            visit.rescoring = self._outlet.rescore(
+                attempt.rescoring, partial(self._rescored, visit)
+            )
 
-    def _rescored(
-        self, visit: Visit, attempt: Attempt, evidence: Floats | None, now: float
-    ) -> None:
+    def _rescored(self, visit: Visit, evidence: Floats | None, now: float) -> None:
         if visit is not self._visit:
             return
+        visit.rescoring = None
         if evidence is None:
             self.abandon("fault", now)
-            return
-        with self._failing_closed(now):
-            visit.rescoring = None
-            self._advance(visit, attempt, now, evidence)
+        else:
+            self._advance(visit, now, evidence)
 
-    def _objection(self, visit: Visit, now: float) -> tuple[Verdict, Reason] | None:
-        """The last checks on an accept: the world may have changed since the claim."""
-        speaker = visit.update.speaker
-        if now > visit.deadline:
-            return "undecided", "timeout"
-        member = speaker and self._verifier.profiles.get(key_of(speaker))
-        if not (speaker and member and member.stamp == visit.stamps[speaker]):
+    def _last_check(self, visit: Visit, speaker: str) -> Refusal | None:
+        """Much may have changed since the claim. The slow check comes first, the clock last."""
+        assert visit.candidates
+        member, key = visit.candidates.members[speaker], key_of(speaker)
+        if key in self.view.faults:
+            return "undecided", "fault"
+        if not self._guard.admit(self.name, member, visit):
+            return "reject", "replay"
+        if self.verifier.store.stamp(key) != member.stamp:
             return "reject", "unknown_speaker"
-        if refusal := self._refusal(speaker, now):
-            return refusal
-        return None if self._guard.admit(self.name, speaker, visit) else ("reject", "replay")
+        now, is_lagging = self._outlet.clock()
+        if is_lagging or now > visit.deadline:
+            return "undecided", "lag" if is_lagging else "timeout"
+        return self._refusal(speaker, now)
 
-    def _close(self, visit: Visit, update: Update, now: float) -> None:
+    def _close(self, visit: Visit, now: float, refusal: Refusal | None = None) -> None:
+        update, is_scored = visit.update, not refusal
+        if not refusal and update.decision == "accept":
+            refusal = self._last_check(visit, str(update.speaker))
+        if refusal:
+            update = update._replace(speaker=visit.name, decision=refusal[0], reason=refusal[1])
         self._visit = None
         if visit.rescoring:
             visit.rescoring.cancel()  # or other doors would queue behind it
-        if update.decision == "accept" and update.speaker:
+        if is_scored and visit.attempt:
+            self._publish_score(visit, visit.attempt, update)
+        if self._publish(visit.id, update) and update.decision == "accept":
             self._memory.lockout.succeed(visit.name)
-        elif visit.attempt and visit.update.score is not None:
+        elif update.score is not None:
             self._memory.lockout.fail(visit.name, now)
         if self._listener and not self._listener.in_pause(now):
             self._listener.disarm(now)
-        self._publish(visit.id, update, now)
 
-    def _refuse(self, claim: Claim, verdict: Verdict, reason: Reason, now: float) -> None:
-        self._publish(
-            self._id_for(claim, now), Update(claim.speaker, decision=verdict, reason=reason), now
-        )
+    def _refuse(self, claim: Claim, refusal: Refusal, now: float) -> None:
+        update = Update(claim.speaker, decision=refusal[0], reason=refusal[1])
+        self._publish(self._id_for(claim, now), update)
 
-    def _publish(self, attempt: AttemptId, update: Update, now: float) -> None:
-        self.counts[str(update.decision)] += 1
-        self._outlet.decide(self.name, attempt, update, now)
+    def _publish_score(self, visit: Visit, attempt: Attempt, update: Update) -> None:
+        bounds = attempt.test.reject_below, attempt.test.accept_above
+        self._outlet.score(self.name, Score(visit.id, *update[:4], *bounds))
+
+    def _publish(self, attempt: AttemptId, update: Update) -> bool:
+        is_published = self._outlet.decide(self.name, attempt, update)
+        self.counts[str(update.decision) if is_published else "dropped"] += 1
+        return is_published
 
     def _id_for(self, claim: Claim, now: float) -> AttemptId:
         attempt = uuid.uuid4().hex if claim.attempt is None else claim.attempt
         self._memory.ids.add(attempt, now)
         return attempt
-
-    @contextmanager
-    def _failing_closed(self, now: float) -> Iterator[None]:
-        try:
-            yield
-        except UnknownSpeakerError:  # removed between the claim and the audio
-            if visit := self._visit:
-                self._close(
-                    visit, Update(visit.name, decision="reject", reason="unknown_speaker"), now
-                )
-        except Exception as error:
-            log.error("%s: %s", self.name, error, exc_info=not isinstance(error, StreamverError))
-            self.abandon("fault", now)

@@ -39,6 +39,11 @@ class Broker:
         except (OSError, UnicodeDecodeError) as error:
             raise SettingsError(f"cannot load a secret that [mqtt] names: {error}") from error
 
+    @property
+    def identity(self) -> object:
+        """Equal for brokers that would connect alike."""
+        return self._settings, self._password
+
     def connect(
         self, handler: Handler | None = None, will: aiomqtt.Will | None = None
     ) -> aiomqtt.Client:

@@ -14,7 +14,7 @@ import msgspec
 BEAT_SECONDS = 0.25
 MAX_LAG_SECONDS = 1.0
 _FORGET_SECONDS = 2.0
-_MAX_RIVALS = 64
+_MAX_OTHERS = 256
 INSTANCE = uuid.uuid4().hex[:12]  # names this process
 
 
@@ -36,6 +36,7 @@ class Status(msgspec.Struct, frozen=True):
     detail: str = ""
     microphone: Literal["live", "dead", "idle"] = "idle"
     packets: dict[str, int] = {}
+    problems: tuple[str, ...] = ()  # in the store; they do not stop the door
 
 
 def daemon_topic(daemon: str, leaf: str) -> str:
@@ -49,7 +50,7 @@ class Presence:
     def __init__(self, doors: Collection[str]) -> None:
         self._doors = doors
         self._started, self._echoed = math.inf, -math.inf
-        self._rivals: dict[str, tuple[float, str, set[str]]] = {}
+        self._others: dict[str, tuple[float, str, set[str]]] = {}
         self.contested: dict[str, str] = {}  # by door, the other daemon's id
         self.yielded: set[str] = set()  # contested doors at which the other one answers claims
 
@@ -65,17 +66,26 @@ class Presence:
             return
         if beat.instance == INSTANCE:
             self._echoed = max(self._echoed, min(beat.sent, now))
-        elif shared := {door for door in beat.levels_db if door in self._doors}:
-            if beat.instance in self._rivals or len(self._rivals) < _MAX_RIVALS:
-                self._rivals[beat.instance] = now, beat.daemon, shared
-            self.review(now)
+        else:
+            is_rival = any(door in self._doors for door in beat.levels_db)
+            if is_rival or beat.instance in self._others or len(self._others) < _MAX_OTHERS:
+                self._others[beat.instance] = now, beat.daemon, set(beat.levels_db)
+            if is_rival:
+                self.review(now)
 
     def review(self, now: float) -> None:
-        """Forget rivals that have fallen silent."""
-        self._rivals = {i: r for i, r in self._rivals.items() if now - r[0] < _FORGET_SECONDS}
-        self.contested = {door: name for _, name, doors in self._rivals.values() for door in doors}
-        senior = [doors for other, (_, _, doors) in self._rivals.items() if other < INSTANCE]
-        self.yielded = set().union(*senior)
+        """Forget daemons that have fallen silent."""
+        self._others = {i: o for i, o in self._others.items() if now - o[0] < _FORGET_SECONDS}
+        self.contested, self.yielded = {}, set()
+        for instance, (_, name, doors) in self._others.items():
+            shared = doors.intersection(self._doors)
+            self.contested |= dict.fromkeys(shared, name)
+            self.yielded |= shared if instance < INSTANCE else set()
+
+    @property
+    def elsewhere(self) -> set[str]:
+        """The doors that other daemons serve."""
+        return {door for _, _, doors in self._others.values() for door in doors}
 
     def lag(self, now: float) -> float:
         """How long the oldest heartbeat that is still out has been away."""

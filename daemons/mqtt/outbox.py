@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 
@@ -15,7 +16,7 @@ from ...messages import AttemptId, Decision, Score, Update
 from ...scoring.step import Rescoring
 from ...settings import topic
 from ..door.rules import Reply
-from .heartbeat import MAX_LAG_SECONDS
+from .heartbeat import Presence
 
 MAX_PENDING_SCORES = 2_000
 
@@ -26,8 +27,15 @@ audit = logging.getLogger("streamver.audit")
 class Outbox:
     """A door's `Outlet`. It publishes in order, without making the door wait."""
 
-    def __init__(self, client: aiomqtt.Client, executor: Executor) -> None:
-        self._client, self._executor = client, executor
+    def __init__(
+        self,
+        client: aiomqtt.Client,
+        presence: Presence,
+        executor: Executor,
+        want: Callable[[str | None], None],
+    ) -> None:
+        self._client, self._presence = client, presence
+        self._executor, self._want = executor, want
         self._loop = asyncio.get_running_loop()
         self._unsent: set[asyncio.Task[None]] = set()
         self.rescorings: dict[Future[Floats], float] = {}  # and when each was asked
@@ -38,13 +46,20 @@ class Outbox:
         if len(self._unsent) < MAX_PENDING_SCORES:
             self.publish(topic(door, "score"), msgspec.json.encode(score))
 
-    def decide(self, door: str, attempt: AttemptId, update: Update, now: float) -> None:
-        """Publish a decision and write its audit line."""
-        if update.decision == "accept" and time.monotonic() - now > MAX_LAG_SECONDS:
-            update = update._replace(decision="undecided", reason="lag")
+    def decide(self, door: str, attempt: AttemptId, update: Update) -> bool:
+        """Publish a decision and write its audit line; return whether there was a connection."""
         payload = msgspec.json.encode(Decision.of(update, attempt, door))
         self.publish(topic(door, "decision"), payload, qos=1)
         audit.info("%s %s", "decision" if self.is_open else "dropped", payload.decode())
+        return self.is_open
+
+    def clock(self) -> tuple[float, bool]:
+        """The time, and whether the daemon is lagging."""
+        return (now := time.monotonic()), self._presence.is_lagging(now)
+
+    def want(self, key: str | None) -> None:
+        """Pass a door's wish on to the store watcher."""
+        self._want(key)
 
     def rescore(self, rescoring: Rescoring, reply: Reply) -> Future[Floats]:
         """Do the second stage's work off the event loop."""

@@ -1,8 +1,8 @@
 """Prometheus metrics, served on loopback only."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
@@ -18,8 +18,7 @@ Readings = Callable[[], tuple[Mapping[str, Status], float]]  # with the lag; non
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def serve_metrics(memories: Mapping[str, Memory], readings: Readings, port: int) -> Iterator[None]:
+async def serve_metrics(memories: Mapping[str, Memory], readings: Readings, port: int) -> None:
     """Answer scrapes from a thread, which only reads the service's counters."""
     registry = CollectorRegistry()
     registry.register(_Doors(memories, readings))
@@ -28,12 +27,11 @@ def serve_metrics(memories: Mapping[str, Memory], readings: Readings, port: int)
         server, _ = start_http_server(port, "127.0.0.1", registry)
     except OSError as error:
         log.error("the doors are served without metrics: port %d: %s", port, error.strerror)
-        yield
         return
     try:
-        yield
+        await asyncio.Event().wait()
     finally:
-        server.shutdown()
+        await asyncio.to_thread(server.shutdown)
         server.server_close()
 
 

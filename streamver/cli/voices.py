@@ -86,7 +86,11 @@ def speakers(args: Namespace) -> None:
             store.remove(clean_name(name))
             print(f"Removed {name}.")
         case []:
-            for record in (records := store.records()):
+            store.tidy()
+            records, problems = store.survey()
+            for problem in problems:
+                print(problem, file=sys.stderr)
+            for record in records:
                 plural = "s" * (record.recordings > 1)
                 speech = f"{record.speech_seconds:.0f} s of speech"
                 print(f"{record.name}\t{speech} in {record.recordings} recording{plural}")
@@ -130,7 +134,7 @@ def calibrate(args: Namespace) -> None:
     voices = [read_file(file) for file in args.words]
     record = verifier.calibrate(voices, RATE, args.door)
     print(f"Calibrated with {len(voices)} voices and {record.speech_seconds:.0f} s of speech.")
-    enrolled = [member.profile for member in verifier.profiles.everyone().values()]
+    enrolled = [member.profile for member in verifier.profiles.snapshot().speakers.values()]
     seen = expect(verifier.engine, voices, enrolled[:_MAX_TRIED_SPEAKERS])
     own_rate = args.door and verifier.settings.door(args.door).false_accept_rate
     rate = own_rate or verifier.settings.decision.false_accept_rate

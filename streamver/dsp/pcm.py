@@ -5,7 +5,7 @@ import soxr
 from numpy.typing import ArrayLike
 
 from ..errors import AudioError
-from .arrays import Pcm
+from .arrays import Floats, Pcm
 
 MIN_RATE, MAX_RATE = 8_000, 384_000
 FULL_SCALE = 32_768
@@ -15,7 +15,7 @@ _LOUDEST, _FLOAT_SCALE = np.float32(1 - 1 / FULL_SCALE), np.float32(FULL_SCALE)
 _INT16 = np.dtype(np.int16)
 
 
-def as_pcm(samples: ArrayLike) -> Pcm:
+def as_pcm(samples: ArrayLike, downmixer: "Downmixer | None" = None) -> Pcm:
     """Return (n_samples,) or (n_samples, n_channels), int16 or float in [-1, 1], as mono int16."""
     array = np.asarray(samples)
     if array.dtype is _INT16 and array.ndim == 1:
@@ -29,10 +29,38 @@ def as_pcm(samples: ArrayLike) -> Pcm:
         array = (array if peak < _LOUDEST else array.clip(-1, _LOUDEST)) * _FLOAT_SCALE
     elif array.dtype.str[1:] != "i2":
         raise AudioError(f"samples must be int16 or float, not {array.dtype}")
-    pcm: Pcm = np.rint(array if array.ndim == 1 else array.mean(axis=1), dtype=np.float32).astype(
-        _INT16
-    )
+    if array.ndim == 2:
+        array = (downmixer or Downmixer()).mix(array)
+    pcm: Pcm = np.rint(array, dtype=np.float32).astype(_INT16)
     return pcm
+
+
+class Downmixer:
+    """Averages one stream's channels, after turning over any that would cancel the first.
+
+    Its state is one sum per channel, so the result does not depend on how the stream is cut.
+    """
+
+    def __init__(self) -> None:
+        self._agreement: Floats = np.zeros(0)
+
+    def push(self, samples: ArrayLike) -> Pcm:
+        """As `as_pcm`."""
+        return as_pcm(samples, self)
+
+    def mix(self, channels: Floats) -> Floats:
+        """Channel y is turned over while sum(4 x y + x^2 + y^2) < 0, x being the first."""
+        if channels.shape[1] == 1 or not len(channels):
+            return channels[:, 0]
+        first, others = channels[:, :1].astype(float), channels[:, 1:].astype(float)
+        agreement = first * (4 * others + first) + others * others
+        if len(self._agreement) == others.shape[1]:
+            agreement[0] += self._agreement
+        self._agreement = np.cumsum(agreement, axis=0, out=agreement)[-1].copy()
+        mean: Floats = (
+            first[:, 0] + np.where(agreement < 0, -others, others).sum(1)
+        ) / channels.shape[1]
+        return mean.clip(-FULL_SCALE, FULL_SCALE - 1)
 
 
 def check_rate(rate: int) -> None:

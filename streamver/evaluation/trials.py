@@ -127,6 +127,8 @@ class _Files:
         if self._scp.get(name, "").endswith("|"):
             raise TrialsError(f"wav.scp gives a command for {name!r}; only files are read")
         path = self._stems(part).get(name) or self._folder / self._scp.get(name, name)
+        if name in self._scp and not path.is_file():  # Kaldi starts at the working directory
+            path = Path(self._scp[name]).absolute()
         if not path.is_file():
             raise TrialsError(f"no audio for {name!r} in {self._folder / part}, nor at {path}")
         return path

@@ -1,41 +1,83 @@
-"""Audio files in, as 16-bit mono."""
+"""Recordings: audio files and callers' samples as 16-bit mono."""
 
-import os
+import io
+import wave
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 import numpy as np
-import soundfile
 from numpy.typing import ArrayLike
 
 from ..dsp.arrays import Floats, Pcm
-from ..dsp.pcm import Resampler, as_pcm, check_rate
+from ..dsp.pcm import Downmixer, Resampler
 from ..errors import AudioError
+from .decoding import Decoder, Source, decoding
 
 RATE = 16_000  # at which recordings are kept; no front end uses more
 MAX_RECORDING_SECONDS = 2 * 3600
 _BLOCK = 1 << 16
-_FLOATS = ("FLOAT", "DOUBLE")
-_SUFFIXES = {".opus", ".oga", ".sph", ".aif"} | {
-    f".{name.lower()}" for name in soundfile.available_formats() if name != "RAW"
-}
-
-Source = str | os.PathLike[str] | IO[bytes]
+_SUFFIXES = frozenset(
+    [
+        ".3gp",
+        ".aac",
+        ".aif",
+        ".aifc",
+        ".aiff",
+        ".amr",
+        ".au",
+        ".avr",
+        ".caf",
+        ".flac",
+        ".ircam",
+        ".m4a",
+        ".mka",
+        ".mp3",
+        ".mp4",
+        ".nist",
+        ".oga",
+        ".ogg",
+        ".opus",
+        ".paf",
+        ".pvf",
+        ".rf64",
+        ".sph",
+        ".svx",
+        ".voc",
+        ".w64",
+        ".wav",
+        ".wavex",
+        ".webm",
+        ".wma",
+        ".wv",
+    ]
+)
 
 
 def read_file(source: Source) -> Pcm:
     """Return a whole file's audio at RATE."""
-    with _opened(source) as file:
-        return gather(resampled(_blocks(file), file.samplerate, RATE))
+    with decoding(source) as decoder:
+        return _recording(decoder, decoder.blocks(), RATE)
 
 
 def read_start(source: Source, seconds: float) -> tuple[Pcm, int]:
     """Return no more than the first `seconds` of a file, and its own rate."""
-    with _opened(source) as file:
-        start = file.read(int(seconds * file.samplerate), "float32")
-        return as_pcm(start / _full_scale(file, [start])), file.samplerate
+    with decoding(source) as decoder:
+        start = _first(decoder.blocks(), int(seconds * decoder.rate))
+        return _recording(decoder, start, decoder.rate), decoder.rate
+
+
+def duration(source: Source) -> float:
+    """How many seconds a file lasts."""
+    with decoding(source) as decoder:
+        return decoder.stated_seconds or sum(map(len, decoder.blocks())) / decoder.rate
+
+
+def as_wav(pcm: Pcm) -> bytes:
+    """The content of a WAV file for audio at RATE."""
+    with wave.open(file := io.BytesIO(), "wb") as wav:
+        wav.setparams((1, 2, RATE, len(pcm), "NONE", ""))
+        wav.writeframes(np.ascontiguousarray(pcm).data)
+    return file.getvalue()
 
 
 def audio_files(folder: Path) -> tuple[Path, ...]:
@@ -48,7 +90,7 @@ def convert(samples: ArrayLike, source_rate: int, rate: int = RATE) -> Pcm:
     """Return a caller's samples as one recording at `rate`."""
     array = np.atleast_1d(samples)
     blocks = np.array_split(array, 1 + len(array) // _BLOCK)
-    return gather(resampled(map(as_pcm, blocks), source_rate, rate))
+    return gather(resampled(map(Downmixer().push, blocks), source_rate, rate), rate)
 
 
 def resampled(blocks: Iterable[Pcm], source_rate: int, rate: int = RATE) -> Iterator[Pcm]:
@@ -58,49 +100,36 @@ def resampled(blocks: Iterable[Pcm], source_rate: int, rate: int = RATE) -> Iter
     yield resampler.push(np.empty(0, np.int16), last=True)
 
 
-def gather(blocks: Iterable[Pcm]) -> Pcm:
+def gather(blocks: Iterable[Pcm], rate: int = RATE) -> Pcm:
     """Join `blocks` into one recording."""
     joined = bytearray()
     for block in blocks:
         joined += block.tobytes()
-        if len(joined) > 2 * RATE * MAX_RECORDING_SECONDS:
+        if len(joined) > 2 * rate * MAX_RECORDING_SECONDS:
             raise AudioError(f"a recording may last {MAX_RECORDING_SECONDS // 3600} hours at most")
     return np.frombuffer(joined, np.int16)
 
 
-@contextmanager
-def _opened(source: Source) -> Iterator[soundfile.SoundFile]:
-    try:
-        if isinstance(source, str | os.PathLike):
-            os.close(os.open(source, os.O_RDONLY))  # libsndfile would only say "System error"
-        with soundfile.SoundFile(source) as file:
-            check_rate(file.samplerate)
-            yield file
-    except OSError as error:
-        raise AudioError(f"cannot read {source}: {error.strerror}") from error
-    except soundfile.LibsndfileError as error:
-        raise AudioError(
-            f"cannot read {source} as audio: {error.error_string} "
-            "(WAV, FLAC, Ogg and MP3 work; AAC does not)"
-        ) from error
-    except (AudioError, TypeError) as error:  # TypeError: a .raw file, which states no rate
-        raise AudioError(f"cannot use {source}: {error}") from error
+def _recording(decoder: Decoder, blocks: Iterable[Floats], rate: int) -> Pcm:
+    """A file of floats that go beyond 1 is turned down, rather than clipped."""
+    downmix, scales, ends = Downmixer().push, [1.0], [0]
+
+    def scaled(block: Floats) -> Pcm:
+        peak = float(np.abs(block).max(initial=0)) if decoder.is_float else 0.0
+        scales.append(max(scales[-1], peak))
+        ends.append(ends[-1] + len(block))
+        return downmix(block / scales[-1])
+
+    pcm = gather(resampled(map(scaled, blocks), decoder.rate, rate), rate)
+    parts = np.split(pcm, [end * rate // decoder.rate for end in ends[1:]])
+    for part, scale in zip(parts, scales[1:], strict=False):
+        if scale < scales[-1]:  # it came before the file's peak
+            part[:] = np.rint(part * (scale / scales[-1]))
+    return pcm
 
 
-def _blocks(file: soundfile.SoundFile) -> Iterator[Pcm]:
-    def floats() -> Iterator[Floats]:
-        # Until a read comes back empty, because a cut-off file's header overstates its length.
-        while len(block := file.read(_BLOCK, "float32")):
-            yield block
-
-    full_scale = _full_scale(file, floats())
-    if file.subtype in _FLOATS:
-        file.seek(0)
-    return (as_pcm(block / full_scale) for block in floats())
-
-
-def _full_scale(file: soundfile.SoundFile, blocks: Iterable[Floats]) -> float:
-    """A file of floats may go far beyond 1, and must be turned down rather than clipped."""
-    if file.subtype not in _FLOATS:
-        return 1.0
-    return max([1.0, *(float(np.abs(block).max(initial=0)) for block in blocks)])
+def _first(blocks: Iterable[Floats], n_samples: int) -> Iterator[Floats]:
+    for block in blocks:
+        yield block[:n_samples]
+        if (n_samples := n_samples - len(block)) <= 0:
+            return

@@ -135,6 +135,30 @@ class Background:
             and n_nodes % 2 == 1
             and (tree.left[parents] > parents).all()
             and len(self.cohort) >= 2
+            and self._other_parts_fit()
         )
         if not sound:
             raise ValueError("its parts do not fit together")
+
+    def _other_parts_fit(self) -> bool:
+        tree, n_models = self.tree, len(self.cohort)
+        size, directions = (
+            len(tree.leaves) * tree.means.shape[1],
+            self.arrays.get("eigenchannels/directions", ()),
+        )
+        shapes = {
+            "cohort/offsets": (n_models, *tree.means.shape),
+            "cohort/variances": (n_models, *tree.means.shape),
+            "cohort/step": (n_models,),
+            "affinity/mean": (n_models,),
+            "affinity/deviation": (n_models,),
+            "eigenchannels/centre": (size,),
+            "eigenchannels/directions": (len(directions), size),
+            "eigenchannels/length": (),
+        }
+        if self.header.model.speaker == "gmm":  # its models are trees of their own
+            del shapes["cohort/variances"]
+        fit = all(
+            self.arrays[name].shape == shapes[name] for name in shapes.keys() & self.arrays.keys()
+        )
+        return fit and (not self.network or self.network.fits(self.header.frontend.bands))

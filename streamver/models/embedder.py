@@ -11,7 +11,7 @@ import numpy as np
 from ..dsp.arrays import Floats, Pcm
 from ..dsp.pcm import FULL_SCALE
 from ..errors import ModelError
-from ..io.audio import RATE, read_start
+from ..io.audio import RATE, read_file
 from .background import DATA
 
 try:
@@ -22,7 +22,6 @@ except ImportError as error:
 
 _CONVENTIONS = {"wespeaker": ("hamming", 1.0), "3d-speaker": ("povey", 1 / FULL_SCALE)}
 _MAKER_BY_INPUT = {"feats": "wespeaker", "feature": "3d-speaker"}  # their exports carry no metadata
-_PROBE_SECONDS = 2.015  # 200 frames: exporters disagree on how CAM++ pools a part-filled segment
 
 
 class Embedder:
@@ -81,5 +80,5 @@ class Embedder:
 
     def probe(self) -> Floats:
         """Its embeddings of two fixed clips, by which the model is known under any name."""
-        clips = (DATA / "voices" / f"{voice}-enrol.ogg" for voice in ("john", "cori"))
-        return np.concatenate([self.embed(read_start(clip, _PROBE_SECONDS)[0]) for clip in clips])
+        clips = np.split(read_file(DATA / "probe.flac"), 2)  # lossless: lossy decoders differ
+        return np.concatenate([self.embed(clip) for clip in clips])

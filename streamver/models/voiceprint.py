@@ -36,9 +36,15 @@ class Network(NamedTuple):
             layer = np.empty(len(weights), fields)
             layer["step"] = np.abs(weights).max(1) / 127 + 1e-12
             layer["weights"] = np.rint(weights / layer["step"][:, None])
-            layer["bias"] = arrays[f"{name}/bias"]
+            layer["bias"] = arrays[f"{name}/bias"].reshape(len(layer))
             layers.append(layer)
         return cls(*layers)
+
+    def fits(self, n_bands: int) -> bool:
+        """Whether each layer takes what the one before it gives."""
+        given = STACK * n_bands, CONTEXT * len(self.step), len(self.context), 2 * len(self.wide)
+        taken = [layer["weights"].shape[1:] for layer in self]
+        return all(map(len, self)) and taken == [(size,) for size in given]
 
 
 class VoiceprintStream:

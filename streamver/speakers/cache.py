@@ -1,27 +1,26 @@
-"""The store's speakers as the engine needs them, rebuilt from their audio whenever need be."""
+"""The profile cache: in memory, on disk, and otherwise rebuilt from the recordings."""
 
-import logging
+import math
+import threading
+import time
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
-from ..errors import ModelError, StoreError, StreamverError
+from ..dsp.arrays import Floats, Pcm
+from ..dsp.landmarks import landmarks
+from ..errors import ModelError, StoreError
 from ..io import archive
 from ..io.audio import read_file
 from ..scoring.gallery import Profile
 from .profiler import Profiler
-from .store import Record, Shelf, Stamp, Store
+from .snapshot import Fault, Member, Snapshot
+from .store import SHELVES, Record, Shelf, Stamp, Store
 
-log = logging.getLogger(__name__)
-
-
-class Member(NamedTuple):
-    """One entry of the store, as it was at `stamp`."""
-
-    name: str
-    stamp: Stamp
-    profile: Profile
+_RETRY_SECONDS = 5.0
+_VERSION = 2
 
 
 class _Origin(msgspec.Struct):
@@ -32,63 +31,121 @@ class _Origin(msgspec.Struct):
 
 
 class ProfileCache:
-    """Follows a store."""
+    """Follows a store. Any thread may use it, but it waits for the disk."""
 
     def __init__(self, store: Store, profiler: Profiler) -> None:
-        self._store, self._profiler, self._maker = store, profiler, profiler.identity
+        self._store, self._profiler = store, profiler
         self._members: dict[str, Member] = {}
-        self._everyone: tuple[object, dict[str, Member]] = object(), {}
+        self._faults: dict[str, tuple[Fault, float]] = {}  # and when to try again
+        self._snapshot, self._lock = Snapshot(), threading.Lock()
 
-    def get(self, key: str, shelf: Shelf = "speakers") -> Member | None:
-        """The entry as it is now, or None if there is none."""
-        stamp, member = self._store.stamp(key, shelf), self._members.get(key)
-        if member and member.stamp == stamp:
-            return member
-        if self._members.pop(key, None):
-            self._everyone = object(), {}
-        if stamp is None:
+    def inherit(self, other: "ProfileCache") -> None:
+        """Start from what `other` has loaded, if it would make the same profiles."""
+        if (self._store.root, self._profiler.identity) == (
+            other._store.root,
+            other._profiler.identity,
+        ):
+            self._members = other._members.copy()
+
+    def member(self, key: str, shelf: Shelf = "speakers") -> Member | None:
+        """One entry as it is now, or None if there is none. A damaged one raises StoreError."""
+        if not (stamp := self._store.stamp(key, shelf)):
             return None
-        with self._store.open(key, shelf) as (record, wavs):
-            profile = self._cached(key, record)
-            if not profile:
-                profile = self._profiler.profile(*map(read_file, wavs))
-                with suppress(StoreError), self._store.locked():  # a read-only store still serves
-                    if self._store.stamp(key, shelf) == stamp:
-                        self.cache(key, record, profile)
-        self._members[key] = member = Member(record.name, stamp, profile)
+        with self._lock:
+            found = self._known(key, stamp) or self._load(key, shelf, stamp)
+        if isinstance(found, Fault):
+            raise StoreError(found.cause)
+        return found
+
+    def snapshot(self, seconds: float = math.inf, first: Collection[str] = ()) -> Snapshot:
+        """The whole store; the same object while nothing changes.
+
+        It loads the keys in `first` before others, and leaves the rest pending after `seconds`.
+        """
+        with self._lock:
+            listings = {shelf: self._store.listing(shelf) for shelf in SHELVES}
+            entries = [(k, s, stamp) for s in SHELVES for k, stamp in listings[s][0].items()]
+            found = {key: self._known(key, stamp) for key, _, stamp in entries}
+            stale = [entry for entry in entries if not found[entry[0]]]
+            deadline = time.monotonic() + seconds
+            for key, shelf, stamp in sorted(stale, key=lambda e: (e[1], e[0] not in first)):
+                found[key] = self._load(key, shelf, stamp)
+                if time.monotonic() > deadline:
+                    break
+            self._members = {key: own for key, own in found.items() if isinstance(own, Member)}
+            self._faults = {
+                key: own
+                for key, own in self._faults.items()
+                if key in found and key not in self._members
+            }
+            speakers, sites = (
+                {k: self._members[k] for k in listings[s][0] if k in self._members} for s in SHELVES
+            )
+            new = Snapshot(
+                speakers,
+                sites,
+                {key: fault for key, (fault, _) in self._faults.items()},
+                tuple(stray for shelf in SHELVES for stray in listings[shelf][1]),
+                sum(own is None for own in found.values()),
+            )
+            if _outline(new) != _outline(self._snapshot):
+                self._snapshot = new
+            return self._snapshot
+
+    def save(self, key: str, record: Record, profile: Profile, marks: Floats) -> None:
+        """Keep a profile on disk. Call it while the store is locked."""
+        arrays = profile._asdict() | {"landmarks": marks}
+        del arrays["model"]
+        arrays |= archive.nest("model", profile.model)
+        origin = _Origin(record.revision, self._profiler.identity)
+        archive.save(self._store.cache_path(key), _VERSION, origin, arrays, 0o600)
+
+    def _known(self, key: str, stamp: Stamp) -> Member | Fault | None:
+        if (member := self._members.get(key)) and member.stamp == stamp:
+            return member
+        fault, retry_at = self._faults.get(key, (None, 0.0))
+        return fault if fault and fault.stamp == stamp and time.monotonic() < retry_at else None
+
+    def _load(self, key: str, shelf: Shelf, stamp: Stamp) -> Member | Fault:
+        try:
+            self._members[key] = member = self._read(key, shelf)
+        except Exception as error:  # whatever is wrong with one entry must cost no other
+            path = f"{self._store.root}/{shelf}/{key}.zip"
+            fault = Fault(
+                stamp, str(error) if isinstance(error, StoreError) else f"{path}: {error}"
+            )
+            self._faults[key] = fault, time.monotonic() + _RETRY_SECONDS
+            return fault
         return member
 
-    def everyone(self) -> dict[str, Member]:
-        """All speakers by key; the same object while nothing changes. Damaged ones are left out."""
-        version, (known_version, members) = self._store.version(), self._everyone
-        if version != known_version:
-            gone, members = members, {}
-            for key in self._store.stamps():
-                try:
-                    if member := self.get(key):
-                        members[key] = member
-                except StreamverError as error:
-                    log.error("%s", error)
-            for key in gone.keys() - members.keys():
-                self._members.pop(key, None)
-            self._everyone = version, members
-        return members
+    def _read(self, key: str, shelf: Shelf) -> Member:
+        with self._store.open(key, shelf) as (record, wavs, stamp):
+            if cached := self._cached(key, record):
+                return Member(record.name, stamp, *cached)
+            audio = [read_file(wav) for wav in wavs]
+        member = Member(record.name, stamp, self._profiler.profile(*audio), landmarks_of(audio))
+        # A store that is read-only, full or in use still serves.
+        with suppress(StoreError), self._store.locked(0):
+            if self._store.stamp(key, shelf) == stamp:
+                self.save(key, record, member.profile, member.landmarks)
+        return member
 
-    def cache(self, key: str, record: Record, profile: Profile) -> None:
-        """Keep a profile on disk. Call it while the store is locked."""
-        arrays = profile._asdict()
-        arrays |= archive.nest("model", arrays.pop("model"))
-        archive.save(
-            self._store.cache_path(key), 1, _Origin(record.revision, self._maker), arrays, 0o600
-        )
-
-    def _cached(self, key: str, record: Record) -> Profile | None:
+    def _cached(self, key: str, record: Record) -> tuple[Profile, Floats] | None:
         with suppress(ModelError, KeyError):
-            origin, arrays = archive.load(
-                self._store.cache_path(key), _Origin, {1: archive.as_stored}
-            )
-            if origin == _Origin(record.revision, self._maker):
-                return Profile(
-                    archive.under("model", arrays), *map(arrays.__getitem__, Profile._fields[1:])
-                )
+            path, readers = self._store.cache_path(key), {_VERSION: archive.as_stored}
+            origin, arrays = archive.load(path, _Origin, readers)
+            if origin == _Origin(record.revision, self._profiler.identity):
+                fields = map(arrays.__getitem__, Profile._fields[1:])
+                return Profile(archive.under("model", arrays), *fields), arrays["landmarks"]
         return None
+
+
+def landmarks_of(audio: Iterable[Pcm]) -> Floats:
+    """The landmarks of all of an entry's recordings."""
+    return np.concatenate([landmarks(pcm) for pcm in audio])
+
+
+def _outline(snapshot: Snapshot) -> object:
+    members = [*snapshot.speakers.items(), *snapshot.sites.items()]
+    stamps = [(key, member.stamp) for key, member in members]
+    return stamps, snapshot.faults, snapshot.strays, snapshot.n_pending

@@ -6,37 +6,44 @@
     heard/<key>.f32       landmarks of accepted audio, against replay
     enrolling/<key>       locked while someone enrols at that door
 
-A key is a hash of the name, so that no name can become a path.
+A key is a hash of the name, so that no name can become a path. A file is an entry only under the
+key of the name inside it.
 """
 
 import fcntl
 import hashlib
+import math
 import os
+import re
+import stat
 import time
 import uuid
 import zipfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import msgspec
 
-from ..errors import StoreError, UnknownSpeakerError
+from ..errors import StoreError, StreamverError, UnknownSpeakerError
 from ..io.files import PARTIAL, adopt, replacing, sync_folder
 
 Shelf = Literal["speakers", "sites"]
-
-Stamp = tuple[int, int]
+Stamp = tuple[int, int, int, int]  # changes whenever a file does, even in place
 
 VERSION = 1
+SHELVES: tuple[Shelf, ...] = ("speakers", "sites")
+_DERIVED = ("cache", "heard")
+_KEYED = re.compile(r"([0-9a-f]{32})(\..+)")
+_MAX_MEMBER_BYTES = 1 << 28  # a little over two hours
 
 
 class Record(msgspec.Struct, frozen=True):
     """What is known about one speaker or site, besides the audio."""
 
     name: str
-    recordings: int
+    recordings: Annotated[int, msgspec.Meta(ge=1)]
     speech_seconds: float
     revision: str  # changes with every write
     version: int = VERSION
@@ -47,21 +54,33 @@ class Record(msgspec.Struct, frozen=True):
         return cls(name, recordings, round(speech_seconds, 2), uuid.uuid4().hex)
 
 
+class Entry(NamedTuple):
+    """A record, its WAV files and the stamp of the very file that they are read from."""
+
+    record: Record
+    wavs: Iterator[bytes]
+    stamp: Stamp
+
+
 class Store:
     """Reads and writes one store. Reading never creates it."""
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = Path(root)
 
-    def stamps(self) -> dict[str, Stamp]:
-        """Each speaker's key, with a stamp that changes when the entry does."""
-        with self._reporting("read"):
-            files = os.listdir(self.root / "speakers") if self.version() else []
-        keys = sorted(file.removesuffix(".zip") for file in files if file.endswith(".zip"))
-        return {key: stamp for key in keys if (stamp := self.stamp(key))}
+    def listing(self, shelf: Shelf = "speakers") -> tuple[dict[str, Stamp], list[str]]:
+        """Each entry's stamp by key, and a complaint for each file that is no entry."""
+        stamps, strays = {}, []
+        for file in self._files(shelf):
+            named = _KEYED.fullmatch(file)
+            if named and named[2] == ".zip" and (stamp := self.stamp(named[1], shelf)):
+                stamps[named[1]] = stamp
+            elif not file.endswith(PARTIAL):
+                strays.append(f"{shelf}/{ascii(file)[1:-1]} is no entry, and is ignored; delete it")
+        return stamps, strays
 
     def version(self) -> object:
-        """Something that compares equal for as long as no speaker comes, goes or changes."""
+        """Something that compares equal until a speaker comes, goes or is replaced."""
         with self._reporting("read"):
             try:
                 changed = os.stat(f"{self.root}/speakers").st_mtime_ns
@@ -75,33 +94,55 @@ class Store:
         with self._reporting("read"):
             try:
                 status = os.stat(f"{self.root}/{shelf}/{key}.zip")
-            except FileNotFoundError:
+            except PermissionError:
+                raise
+            except OSError:  # also a link that leads nowhere
                 return None
-        return status.st_ino, status.st_mtime_ns
+        return _stamp(status) if stat.S_ISREG(status.st_mode) else None
 
-    def records(self) -> list[Record]:
-        """All speakers, by name."""
-        return sorted(map(self.record, self.stamps()), key=lambda record: record.name)
+    def survey(
+        self, shelf: Shelf = "speakers", deep: bool = False
+    ) -> tuple[list[Record], list[str]]:
+        """The sound records by name, and what is wrong with all other files.
 
-    def record(self, key: str, shelf: Shelf = "speakers") -> Record:
-        """One entry's record."""
-        with self.open(key, shelf) as (record, _):
-            return record
+        A `deep` survey checks the recordings too.
+        """
+        (stamps, problems), records = self.listing(shelf), []
+        for key in stamps:
+            try:
+                with self.open(key, shelf) as entry:
+                    for _ in entry.wavs if deep else ():
+                        pass
+                records.append(entry.record)
+            except StoreError as error:
+                problems.append(str(error))
+        return sorted(records, key=lambda record: record.name), problems
 
     @contextmanager
-    def open(
-        self, key: str, shelf: Shelf = "speakers"
-    ) -> Iterator[tuple[Record, Iterator[IO[bytes]]]]:
-        """Yield an entry's record and its WAV files, all from the same revision."""
-        path = self.root / shelf / f"{key}.zip"
-        try:
-            with self._reporting("read"), zipfile.ZipFile(path) as entry:
-                record = msgspec.json.decode(entry.read("record.json"), type=Record)
-                if record.version != VERSION:
-                    raise StoreError(f"{path} has format {record.version}; upgrade streamver")
-                yield record, (entry.open(f"{n}.wav") for n in range(record.recordings))
-        except (zipfile.BadZipFile, KeyError, msgspec.DecodeError) as error:
-            raise StoreError(f"{path} is damaged ({error}); restore it or delete it") from error
+    def open(self, key: str, shelf: Shelf = "speakers") -> Iterator[Entry]:
+        """Yield an entry. If it is damaged or changes meanwhile, raise StoreError."""
+        path = f"{self.root}/{shelf}/{key}.zip"
+
+        def read(member: str) -> bytes:
+            with _blaming(path):
+                if content.getinfo(member).file_size > _MAX_MEMBER_BYTES:
+                    raise ValueError(f"{member} is too large")
+                return content.read(member)
+
+        with _blaming(path):
+            file = open(path, "rb")  # noqa: SIM115
+        with file:
+            stamp = _stamp(os.fstat(file.fileno()))
+            with _blaming(path):
+                content = zipfile.ZipFile(file)
+                record = msgspec.json.decode(read("record.json"), type=Record)
+            if record.version != VERSION:
+                raise StoreError(f"{path} has format {record.version}; upgrade streamver")
+            if key_of(record.name, shelf) != key:
+                raise StoreError(f"{path} is a misplaced copy of {record.name!r}; delete it")
+            yield Entry(record, (read(f"{n}.wav") for n in range(record.recordings)), stamp)
+            if _stamp(os.fstat(file.fileno()))[:3] != stamp[:3]:
+                raise StoreError(f"{path} is still being written")
 
     def write(self, record: Record, wavs: Iterable[bytes], shelf: Shelf = "speakers") -> None:
         """Store an entry, in place of any of that name. Call it while `locked`."""
@@ -115,35 +156,48 @@ class Store:
         """Delete an entry and everything that was made from it."""
         key = key_of(name, shelf)
         if self.stamp(key, shelf) is None:
+            self.tidy()  # after a removal that was killed half way
             raise UnknownSpeakerError(f"nobody called {name!r} is enrolled in {self.root}")
         with self.locked():
             (self.root / shelf / f"{key}.zip").unlink(missing_ok=True)
-            self.cache_path(key).unlink(missing_ok=True)
-            self.heard_path(key).unlink(missing_ok=True)
             sync_folder(self.root / shelf)
+            self.delete_leftovers()
+
+    def tidy(self) -> None:
+        """Delete any leftovers, unless the store is read-only or in use."""
+        with suppress(StoreError):
+            if self._leftovers():
+                with self.locked(0):
+                    self.delete_leftovers()
+
+    def delete_leftovers(self) -> None:
+        """Delete what a killed writer left, and all that has no entry. Call it while `locked`."""
+        for path in self._leftovers():
+            path.unlink(missing_ok=True)
 
     def cache_path(self, key: str) -> Path:
-        """Where an entry's model is cached. Write it while `locked`."""
+        """Where an entry's profile is cached. Write it while `locked`."""
         return self.root / "cache" / f"{key}.npz"
 
     def heard_path(self, key: str) -> Path:
         """Where the daemon keeps what it knows of a speaker's visits. Write it while `locked`."""
         return self.root / "heard" / f"{key}.f32"
 
+    def heard_keys(self) -> set[str]:
+        """Who has a file at `heard_path`."""
+        return {file.removesuffix(".f32") for file in self._files("heard")}
+
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Create the store if need be, and be its only writer."""
+    def locked(self, seconds: float = math.inf) -> Iterator[None]:
+        """Create the store if need be, and be its only writer. Wait `seconds` for any other."""
         with self._reporting("write to"):
             self.root.mkdir(0o700, parents=True, exist_ok=True)
             if not any(self.root.iterdir()):  # made for us, by someone with a looser umask
                 self.root.chmod(0o700)
-            with self._flock(self.root, fcntl.LOCK_EX):
-                for name in ("speakers", "sites", "cache", "heard", "enrolling"):
-                    folder = self.root / name
-                    folder.mkdir(0o700, exist_ok=True)
-                    adopt(folder)
-                    for orphan in folder.glob(f"*{PARTIAL}"):  # left by a killed writer
-                        orphan.unlink()
+            with _flock(self.root, fcntl.LOCK_EX, seconds):
+                for name in (*SHELVES, *_DERIVED, "enrolling"):
+                    (self.root / name).mkdir(0o700, exist_ok=True)
+                    adopt(self.root / name)
                 yield
 
     @contextmanager
@@ -153,40 +207,85 @@ class Store:
         with self.locked():
             path.touch(0o600)
             adopt(path)
-        with self._flock(path, fcntl.LOCK_EX):
+        with _flock(path, fcntl.LOCK_EX):
             yield
 
-    def is_enrolling_at(self, door: str) -> bool:
-        """Whether some process is inside `enrolling_at`."""
-        path = f"{self.root}/enrolling/{key_of(door)}"
+    def enrolling(self, doors: Collection[str]) -> frozenset[str]:
+        """Those of `doors` at which some process is inside `enrolling_at`."""
+        keys, busy = set(self._files("enrolling")), set()
+        for door in (door for door in doors if keys and key_of(door) in keys):
+            with self._reporting("read"):
+                try:
+                    with _flock(self.root / "enrolling" / key_of(door), fcntl.LOCK_SH, 0):
+                        pass
+                except BlockingIOError:
+                    busy.add(door)
+        return frozenset(busy)
+
+    def _leftovers(self) -> list[Path]:
+        files = {folder: self._files(folder) for folder in (*_DERIVED, *SHELVES)}
+        entries = {file for shelf in SHELVES for file in files[shelf]}
+        return [
+            self.root / folder / file
+            for folder, own in files.items()
+            for file in own
+            if (named := _KEYED.fullmatch(file))
+            and (
+                file.endswith(PARTIAL) or (folder in _DERIVED and f"{named[1]}.zip" not in entries)
+            )
+        ]
+
+    def _files(self, folder: str) -> list[str]:
         with self._reporting("read"):
             try:
-                with self._flock(path, fcntl.LOCK_SH | fcntl.LOCK_NB):
-                    return False
+                return sorted(os.listdir(f"{self.root}/{folder}"))
             except FileNotFoundError:
-                return False
-            except BlockingIOError:
-                return True
-
-    @contextmanager
-    def _flock(self, path: Path | str, operation: int) -> Iterator[None]:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, operation)
-            yield
-        finally:
-            os.close(descriptor)
+                return []
 
     @contextmanager
     def _reporting(self, verb: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
+            cause = "another program is writing to it" * isinstance(error, BlockingIOError)
             hint = "; run this as its owner or with sudo" * isinstance(error, PermissionError)
-            message = f"cannot {verb} the store {self.root}: {error.strerror}{hint}"
+            message = f"cannot {verb} the store {self.root}: {cause or error.strerror}{hint}"
             raise StoreError(message) from error
 
 
 def key_of(name: str, shelf: Shelf = "speakers") -> str:
     """The file name of an entry."""
     return hashlib.sha256(f"{shelf}/{name}".encode()).hexdigest()[:32]
+
+
+def _stamp(status: os.stat_result) -> Stamp:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@contextmanager
+def _flock(path: Path, operation: int, seconds: float = math.inf) -> Iterator[None]:
+    descriptor, deadline = os.open(path, os.O_RDONLY), time.monotonic() + seconds
+    try:
+        while True:
+            try:
+                fcntl.flock(descriptor, operation | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(0.01)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except StreamverError:
+        raise
+    except PermissionError as error:
+        raise StoreError(f"cannot read {path}; give it the store's owner") from error
+    except Exception as error:  # zipfile raises a dozen kinds for a damaged file
+        raise StoreError(f"{path} is damaged ({error}); restore it or delete it") from error

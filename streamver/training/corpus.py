@@ -5,13 +5,12 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 
 from ..dsp.arrays import Floats, Pcm
 from ..dsp.pcm import FULL_SCALE, as_pcm
 from ..errors import AudioError
-from ..io.audio import audio_files, convert, read_start
+from ..io.audio import audio_files, convert, duration, read_start
 from .channels import Channel, ChannelFactory
 
 # Played a little slower or faster, a voice is as good as another person's.
@@ -44,7 +43,14 @@ def find_talkers(corpus: Path) -> list[Talker]:
     for folder in folders:
         if files := audio_files(folder)[:_MAX_FILES]:
             sex = folder.name[0] if folder.name.startswith(("f-", "m-")) else ""
-            talkers.append(Talker(len(talkers), files, sum(map(_seconds, files)), sex))
+            talkers.append(
+                Talker(
+                    len(talkers),
+                    files,
+                    sum(min(duration(file), _MAX_FILE_SECONDS) for file in files),
+                    sex,
+                )
+            )
     return talkers
 
 
@@ -103,10 +109,3 @@ def _factory(simulation: Simulation) -> ChannelFactory:
 def _read(path: Path, rate: int) -> Floats:
     pcm, own_rate = read_start(path, _MAX_FILE_SECONDS)
     return convert(pcm, own_rate, rate) * np.float32(1 / FULL_SCALE)
-
-
-def _seconds(path: Path) -> float:
-    try:
-        return float(min(soundfile.info(path).duration, _MAX_FILE_SECONDS))
-    except soundfile.LibsndfileError as error:
-        raise AudioError(f"cannot read {path} as audio: {error.error_string}") from error

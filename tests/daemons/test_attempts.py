@@ -142,9 +142,9 @@ async def test_five_failures_lock_that_name_at_that_door(site):
         await panel.claim()
         await panel.speak(visit(STRANGER, seconds=0.7))
         assert await panel.attempt(visit(OWNER)) == ("reject", "locked_out")
+        site.config("[decision]\nmax_seconds = 7\n[doors.front]\n[doors.back]")
         site.verifier.send(signal.SIGHUP)
-        await panel.state("stopping")
-        await panel.state()
+        await until(lambda: "reloaded" in site.verifier.output)
         assert await panel.attempt(visit(OWNER)) == ("reject", "locked_out")
         assert await panel.attempt(visit(OWNER), None) == ("reject", "locked_out")
         assert await panel.attempt(visit(COLLEAGUE), "ben") == ACCEPT

@@ -73,7 +73,7 @@ def test_unlabelled_trials_get_scores_only(folder, tmp_path):
     assert table(tmp_path / "a.tsv")[0]["decision"] == "accept"
 
 
-def test_kaldi_and_voxceleb_lists(folder, tmp_path):
+def test_kaldi_and_voxceleb_lists(folder, tmp_path, monkeypatch):
     (listing := tmp_path / "veri_test.txt").write_bytes(
         b"\xef\xbb\xbf1 test/0.wav test/1.wav\r\n\r\n0\ttest/0.wav\ttest/2.wav\t\r\n"
     )
@@ -86,6 +86,9 @@ def test_kaldi_and_voxceleb_lists(folder, tmp_path):
     (tmp_path / "wav.scp").write_text("".join(f"u{n} {folder}/test/{n}.wav\n" for n in range(3)))
     found = read_trials(tmp_path / "trials")
     assert (len(found.enrolments["spk"]), found.clips) == (2, {"u2": folder / "test/2.wav"})
+    monkeypatch.chdir(folder)
+    (tmp_path / "wav.scp").write_text("".join(f"u{n} test/{n}.wav\n" for n in range(3)))
+    assert read_trials(tmp_path / "trials") == found
     (tmp_path / "wav.scp").write_text("u0 sox a.flac -t wav - |\n")
     with pytest.raises(TrialsError, match="only files are read"):
         read_trials(tmp_path / "trials")

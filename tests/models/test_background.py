@@ -28,7 +28,14 @@ def test_models_that_would_mislead_are_refused(scratch, background, monkeypatch)
         "tree/means": np.full_like(background.tree.means, np.nan),
         "frontend/scale": np.ones(3),
     }
-    for name, array in changes.items():
+    changes |= {
+        name: array[:-1]
+        for name, array in background.arrays.items()
+        if array.ndim and name not in changes
+    }
+    del changes["eigenchannels/directions"]  # any number of them will do
+    cut_short = [(name, own[..., :-1]) for name, own in background.arrays.items() if own.ndim > 1]
+    for name, array in [*changes.items(), *cut_short]:
         Background(background.header, background.arrays | {name: array}).save(scratch)
         with pytest.raises(ModelError):
             Background.load(scratch)

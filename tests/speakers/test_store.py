@@ -77,8 +77,8 @@ def test_an_impossible_name_is_refused(verifier, name):
 
 
 def test_the_audio_is_the_record_and_the_model_only_a_cache(verifier, store):
-    with Store(store).open(key_of("ana")) as (_, wavs):
-        np.testing.assert_array_equal(read_file(next(wavs)), voice(OWNER))
+    with Store(store).open(key_of("ana")) as entry:
+        np.testing.assert_array_equal(read_file(next(entry.wavs)), voice(OWNER))
     expected = decide(verifier, "ana", visit(OWNER))
     Store(store).cache_path(key_of("ana")).write_bytes(b"damaged")
     assert decide(Verifier(store), "ana", visit(OWNER)) == expected
@@ -90,7 +90,7 @@ def test_another_background_model_needs_no_new_enrolment(background, store, tmp_
     moved = background.arrays | {"tree/means": background.arrays["tree/means"] + 0.1}
     Background(background.header, moved).save(tmp_path / "other.npz")
     old, new = (Verifier(store, background=path) for path in (None, tmp_path / "other.npz"))
-    models = [own.profiles.get(key_of("ana")).profile.model["offsets"] for own in (old, new)]
+    models = [own.profiles.member(key_of("ana")).profile.model["offsets"] for own in (old, new)]
     assert not np.array_equal(*models)
     assert "another model" in new.engine.why_uncalibrated
 

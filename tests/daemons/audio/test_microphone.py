@@ -121,3 +121,14 @@ async def test_the_commands_that_use_a_microphone(site, pulse):
     playing.stop()
     assert "accept ana" in command.output
     assert "pulse" in listing.output
+
+
+async def test_an_overflow_is_counted_as_a_lost_packet(site, pulse):
+    (site.folder / "sitecustomize.py").write_text("""
+import itertools, sounddevice
+real, count = sounddevice.RawInputStream.read, itertools.count()
+sounddevice.RawInputStream.read = lambda *own: (real(*own)[0], next(count) % 20 == 19)
+""")
+    await pulse.plug_in()
+    async with site.open(DOOR, PYTHONPATH=str(site.folder), **pulse.clients) as panel:
+        await until(lambda: panel.of("status")[-1]["packets"].get("lost"))

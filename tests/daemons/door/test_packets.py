@@ -1,20 +1,20 @@
 """Whatever arrives is a packet within the limits, or a BadPacketError."""
 
+import io
 import json
 from contextlib import suppress
 
 import msgpack
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 from streamver.daemons.door.packets import BadPacketError, Packet, audio_reader, read_claim
-from streamver.daemons.door.replay import _peaks, _shares_run, landmarks
 
-from streamver.io.audio import audio_files, convert, read_file
 from streamver.settings import DoorSettings
 
-from ...voices import OWNER, RATE, visit, voice
+from ...voices import RATE
 from ..test_neighbours import wav
 
 DOORS = [DoorSettings(), DoorSettings(format="hermes"), DoorSettings(format="pcm", rate=RATE)]
@@ -70,27 +70,16 @@ def test_only_a_claim_with_no_speaker_key_is_for_anyone(payload):
         assert claim.speaker or set(json.loads(payload)) <= {"attempt"}
 
 
-def test_landmarks_are_the_locally_loudest_samples():
-    pcm = visit(OWNER)
-    heights = np.abs(pcm.astype(float))
-    peaks = [n for n in range(320, len(pcm) - 320) if heights[n - 320 : n + 321].argmax() == 320]
-    np.testing.assert_allclose(
-        _peaks(pcm), np.c_[np.diff(peaks), np.diff(np.log(heights[peaks]))], atol=1e-5
-    )
-
-
-def test_fresh_speech_is_never_taken_for_a_copy(trials):
-    clips = [landmarks(read_file(path)) for path in audio_files(trials / "booth" / "test")]
-    known = np.concatenate(
-        [landmarks(read_file(path)) for path in audio_files(trials / "booth" / "enrol")]
-    )
-    assert not any(_shares_run(clip, known) for clip in clips)
-    assert all(_shares_run(clip[3:], clip) for clip in clips)
-
-
-@pytest.mark.parametrize("rate", [8_000, 11_025, 44_100])
-def test_any_two_seconds_of_a_resampled_copy_are_recognised(rate):
-    known = landmarks(voice(OWNER))
-    for start in range(1_001, 18 * RATE, 20_011):
-        copy = convert(convert(voice(OWNER)[start : start + 2 * RATE] // 5, RATE, rate), rate)
-        assert _shares_run(landmarks(copy), known)
+def test_a_satellites_wav_is_read_by_the_bytes_that_are_there():
+    samples = np.arange(-128, 128, dtype="<i2")
+    plain, extensible = wav(samples), io.BytesIO()
+    soundfile.write(extensible, samples, RATE, format="WAVEX")
+    no_data_length = plain[:40] + bytes(4) + plain[44:]
+    header_only_length = plain[:4] + (36).to_bytes(4, "little") + no_data_length[8:]
+    for payload in (
+        no_data_length,
+        header_only_length,
+        extensible.getvalue(),
+        plain + b"LIST\0\0\0\0",
+    ):
+        assert audio_reader(DOORS[1])(payload) == Packet(None, RATE, samples.tobytes())

@@ -73,7 +73,7 @@ async def test_a_stuck_scorer_starves_the_watchdog(notices, monkeypatch):
     monkeypatch.setattr(service, "_STUCK_SECONDS", 0.1)
     daemon, release = service.Service(None), threading.Event()
     with ThreadPoolExecutor() as executor:
-        daemon.session = SimpleNamespace(outbox=Outbox(None, executor), statuses={})
+        daemon.session = SimpleNamespace(outbox=Outbox(None, None, executor, None), statuses={})
         reporting = asyncio.create_task(daemon._report())
         daemon.session.outbox.rescore(SimpleNamespace(evidence=release.wait), lambda *_: None)
         await asyncio.sleep(0.3)
@@ -101,16 +101,25 @@ def test_after_warming_up_no_attempt_compiles_anything(store, tmp_path):
     script = """
 import sys
 from numba.core import dispatcher
-from streamver.daemons.door.rules import Door, Memory
-from streamver.daemons.door.replay import ReplayGuard
-from streamver.daemons.service import Setup
-from tests.daemons.door.test_rules import OWNER, Outlet, reasons, speak, visit
-verifier, outlet = Setup.load(sys.argv[1]).verifier, Outlet()
+from streamver.daemons.loading import Setup
+from tests.daemons.door.rig import door_of, reasons, speak
+from tests.voices import OWNER, visit
+verifier = Setup.load(sys.argv[1]).verifier
 dispatcher.Dispatcher.compile = None
-door = Door("front", verifier, ReplayGuard(verifier.store), outlet, Memory())
+door, outlet = door_of(verifier)
 door.claim(b"{}", 0)
 speak(door, visit(OWNER, 1))
 print(*reasons(outlet))
 """
     (config := tmp_path / "c.toml").write_text(f'store = "{store}"\n[doors.front]')
     assert subprocess.check_output([sys.executable, "-c", script, config], cwd=ROOT) == b"match\n"
+
+
+@pytest.mark.parametrize(
+    ("instance", "door"), [("back-door", "back-door"), (r"T\xc3\xbcr\x202", "Tür 2")]
+)
+def test_a_microphones_unit_names_the_door_as_the_settings_do(tmp_path, instance, door):
+    assert "--door %i" in (ROOT / "systemd" / "streamver-mic@.service").read_text()
+    (config := tmp_path / "mic.toml").write_text("[doors.front]")
+    done = cli("--config", config, "--door", instance, name="streamver-mic")
+    assert f"no door {door!r}" in done.stderr

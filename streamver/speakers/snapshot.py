@@ -1,0 +1,54 @@
+"""The store's speakers at one moment, ready to be scored. Nothing here touches the disk."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..dsp.arrays import Floats
+from ..scoring.gallery import Gallery, Profile
+from .store import Stamp
+
+
+class Member(NamedTuple):
+    """One entry of the store. All of it was made from the file as it was at `stamp`."""
+
+    name: str
+    stamp: Stamp
+    profile: Profile
+    landmarks: Floats  # of the recordings, against replay
+
+
+class Fault(NamedTuple):
+    """Why an entry cannot be used, as it was at `stamp`."""
+
+    stamp: Stamp
+    cause: str
+
+
+class Candidates(NamedTuple):
+    """Those who may be speaking in an attempt, by name, and the gallery made of them."""
+
+    members: Mapping[str, Member]
+    site: Member | None
+    gallery: Gallery
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The mappings are by key."""
+
+    speakers: Mapping[str, Member] = field(default_factory=dict)
+    sites: Mapping[str, Member] = field(default_factory=dict)
+    faults: Mapping[str, Fault] = field(default_factory=dict)
+    strays: tuple[str, ...] = ()
+    n_pending: int = 0  # entries that there has not been time to load
+
+    def stamp(self, key: str) -> Stamp | None:
+        """The stamp under which a speaker's file was read, with success or without."""
+        known = self.speakers.get(key) or self.faults.get(key)
+        return known.stamp if known else None
+
+    @property
+    def problems(self) -> list[str]:
+        """All that someone should mend."""
+        return [*(fault.cause for fault in self.faults.values()), *self.strays]
