@@ -34,17 +34,18 @@ class ReplayGuard:
         self._running_on: dict[str, tuple[str, Visit]] = {}  # by door: who was last accepted
         self.trouble = ""  # why the memory cannot be saved
 
-    def admit(self, door: str, speaker: Member, visit: Visit) -> bool:
-        """Whether none of the visit has been heard before. If so, it is refused from now on."""
-        key, heard = key_of(speaker.name), landmarks(visit.recording())
+    def is_copy(self, speaker: Member, visit: Visit) -> bool:
+        """Whether any stretch of the visit has been heard from `speaker` before."""
+        key = key_of(speaker.name)
         known = [speaker.landmarks, self._accepted.get(key, _NOTHING)]
-        known += [landmarks(own.recording()) for k, own in self._running_on.values() if k == key]
-        if any(shares_run(heard, own) for own in known):
-            return False
-        self._remember(key, heard)
-        visit.audio.clear()
+        known += [own.landmarks() for other, own in self._running_on.values() if other == key]
+        return any(shares_run(visit.landmarks(), own) for own in known)
+
+    def accepted(self, door: str, speaker: str, visit: Visit) -> None:
+        """Refuse the visit's audio from now on, and take over the rest of the visit."""
+        self._remember(key := key_of(speaker), visit.landmarks())
+        visit.run_on()
         self._running_on[door] = key, visit
-        return True
 
     def run_on(self, door: str, packet: Packet) -> None:
         """What the owner says after an early accept would open the door just as well."""
@@ -55,7 +56,7 @@ class ReplayGuard:
         """Remember what has been said since an accept, if that visit's deadline has passed."""
         if door in self._running_on and now > self._running_on[door][1].deadline:
             key, visit = self._running_on.pop(door)
-            self._remember(key, landmarks(visit.recording()))
+            self._remember(key, visit.landmarks())
 
     def _remember(self, key: str, heard: Floats) -> None:
         known = self._accepted.get(key, _NOTHING)

@@ -266,7 +266,7 @@ class Door:
         member, key = visit.candidates.members[speaker], key_of(speaker)
         if key in self.view.faults:
             return "undecided", "fault"
-        if not self._guard.admit(self.name, member, visit):
+        if self._guard.is_copy(member, visit):
             return "reject", "replay"
         if self.verifier.store.stamp(key) != member.stamp:
             return "reject", "unknown_speaker"
@@ -288,6 +288,7 @@ class Door:
             self._publish_score(visit, visit.attempt, update)
         if self._publish(visit.id, update) and update.decision == "accept":
             self._memory.lockout.succeed(visit.name)
+            self._guard.accepted(self.name, str(update.speaker), visit)
         elif update.score is not None:
             self._memory.lockout.fail(visit.name, now)
         if self._listener and not self._listener.in_pause(now):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...attempt import Attempt
-from ...dsp.arrays import Floats, Pcm
+from ...dsp.arrays import Floats
+from ...dsp.landmarks import landmarks
 from ...io.audio import convert
 from ...messages import AttemptId, Update
 from ...speakers.snapshot import Candidates
@@ -31,6 +32,7 @@ class Visit:
     has_ended: bool = False
     rescoring: Future[Floats] | None = None
     _n_scored: int = 0
+    _landmarks: tuple[int, Floats] | None = None  # and of how much audio
 
     def takes(self, packet: Packet) -> bool:
         """Whether `packet` can be part of this visit."""
@@ -48,6 +50,14 @@ class Visit:
         start, self._n_scored = self._n_scored, len(self.audio)
         return self.audio[start:]
 
-    def recording(self) -> Pcm:
-        """The audio at the store's rate."""
-        return convert(np.frombuffer(bytes(self.audio), "<i2"), self.rate)
+    def landmarks(self) -> Floats:
+        """Those of the audio so far."""
+        if not self._landmarks or self._landmarks[0] != len(self.audio):
+            pcm = convert(np.frombuffer(bytes(self.audio), "<i2"), self.rate)
+            self._landmarks = len(self.audio), landmarks(pcm)
+        return self._landmarks[1]
+
+    def run_on(self) -> None:
+        """Start on what is said after the decision."""
+        self.audio.clear()
+        self.attempt = self.candidates = self._landmarks = None

@@ -52,7 +52,7 @@ def test_an_attempt_that_ends_takes_its_rescoring_back(store, campplus):
 
 def test_a_fault_in_the_engine_fails_closed(verifier, monkeypatch):
     door, outlet = door_of(verifier)
-    monkeypatch.setattr(ReplayGuard, "admit", lambda *_: 1 / 0)
+    monkeypatch.setattr(ReplayGuard, "is_copy", lambda *_: 1 / 0)
     door.claim(b"ana", 0)
     door.audio(Packet(0, RATE, visit(OWNER).tobytes()), 0)
     assert [update[-2:] for _, update in outlet.decisions] == [("undecided", "fault")]
