@@ -10,6 +10,7 @@ from ..engine import Engine
 from ..errors import SettingsError
 from ..io.audio import RATE, read_file
 from ..models.background import DATA
+from ..models.hub import locate
 from ..settings import Settings, load_settings
 from ..verifier import Verifier
 from .door import replay
@@ -46,7 +47,7 @@ class Setup:
 
 def _engine_source(settings: Settings) -> object:
     confirm, stamps = settings.confirm, []
-    for path in (settings.background, *((confirm.model, confirm.calibration) if confirm else ())):
+    for path in (settings.background, *((locate(confirm), confirm.calibration) if confirm else ())):
         with suppress(OSError):
             stamps.append(path and os.stat(path).st_ctime_ns)
     sections = settings.frontend, settings.model, settings.scoring, settings.decision

@@ -60,14 +60,14 @@ class Session:
         self._announcements = Announcements(manifest_topic)
         self._routes: dict[str, Route] = {}
         self._rerouted = asyncio.Event()
-        self._deaf: set[str] = set()  # doors whose topics are not subscribed to yet
+        self._unsubscribed: set[str] = set()  # doors whose topics are not subscribed to yet
         self._is_announced, self._counted_at = False, 0.0
 
     def configure(self, verifier: Verifier, watcher: StoreWatcher) -> None:
         """Take on new settings. A door that they do not change carries on, mid-attempt too."""
         self._settings, self._watcher, now = verifier.settings, watcher, time.monotonic()
         for name, door in list(self.doors.items()):
-            if not door.follows(verifier):
+            if not door.is_unchanged_in(verifier):
                 self.doors.pop(name).bar("stopping", now)
         for name in self.statuses.keys() - verifier.settings.doors.keys():
             del self.statuses[name]
@@ -81,7 +81,7 @@ class Session:
         old, self._routes = self._routes, self._route()
         for name, door in self.doors.items():
             if not old.keys() >= self._topics(door).keys():
-                self._deaf.add(name)
+                self._unsubscribed.add(name)
         self._announcements.note(self._manifest)
         self._rerouted.set()
         if self._is_announced:
@@ -126,7 +126,7 @@ class Session:
             door.tick(now)
             state = (
                 (reason or "ready")
-                if self.presence.settled and name not in self._deaf
+                if self.presence.settled and name not in self._unsubscribed
                 else "starting"
             )
             old = self.statuses.get(name, Status("", self._id))
@@ -166,14 +166,14 @@ class Session:
         while True:
             await self._rerouted.wait()
             self._rerouted.clear()
-            wanted, deaf = set(self._routes), set(self._deaf)
+            wanted, unsubscribed = set(self._routes), set(self._unsubscribed)
             if new := wanted - subscribed:
                 # Audio is of use only at once, but a claim must not be lost.
                 await self._client.subscribe([(name, int(name.endswith("/claim"))) for name in new])
             if gone := subscribed - wanted:
                 await self._client.unsubscribe(list(gone))
             subscribed = wanted
-            self._deaf -= deaf
+            self._unsubscribed -= unsubscribed
             self.review()
 
     def _route(self) -> dict[str, Route]:
@@ -269,8 +269,8 @@ class Session:
             return "lag", "messages wait for over a second"
         if rival := self.presence.contested.get(door.name):
             return "conflict", f"the daemon {rival} serves this door too"
-        if door.view.fault:
-            return "fault", door.view.fault
+        if fault := door.view.fault or door.intake.pace.fault:
+            return "fault", fault
         if door.name in self._watcher.enrolling:
             return "enrolling", ""
         if door.settings.source != "mqtt" and (trouble := self._troubles.get(door.name, "opening")):

@@ -34,6 +34,7 @@ class StoreWatcher:
         self.views = dict.fromkeys(verifier.settings.doors, View())
         self.enrolling: frozenset[str] = frozenset()
         self._snapshot = Snapshot()
+        self._seen: set[str] | None = None
         self._wanted: set[str] = set()
         self._hurry = asyncio.Event()
         self._said: set[str] = set()
@@ -106,8 +107,15 @@ class StoreWatcher:
         except StoreError as error:
             self._report([str(error)])
             return dict.fromkeys(self.views, View(fault=str(error))), None
-        if snapshot is not self._snapshot and not snapshot.n_pending:
-            self._store.tidy()
+        if snapshot is not self._snapshot:
+            # Later, only for those seen to leave: a backup's `heard` may arrive before its entries.
+            self._store.tidy(self._seen)
+            self._seen = {
+                *(self._seen or ()),
+                *snapshot.speakers,
+                *snapshot.sites,
+                *snapshot.faults,
+            }
         self._snapshot = snapshot
         problems = [*snapshot.problems, *faults.values(), *filter(None, [self.guard.trouble])]
         self._report(problems)

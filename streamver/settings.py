@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from .errors import SettingsError
 from .names import check_topic_level, clean_name
@@ -115,7 +116,8 @@ class DecisionSettings(Section, frozen=True):
 class ConfirmSettings(Section, frozen=True):
     """The optional neural second stage."""
 
-    model: Path
+    model: Annotated[str, Meta(min_length=1)]  # "campplus", or a path
+    folder: Path | None = None  # where "campplus" is kept; in a file, `models` beside it
     calibration: Path | None = None  # None: one that ships with streamver
 
 
@@ -206,14 +208,15 @@ def _spelt(names: tuple[str, ...]) -> frozenset[str]:
     return frozenset(map(clean_name, names))
 
 
-def _default_store() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "streamver"
+def data_home() -> Path:
+    """Where this user's programs keep their data."""
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
 
 
 class Settings(Section, frozen=True):
     """A whole settings file."""
 
-    store: Path = field(default_factory=_default_store)
+    store: Path = field(default_factory=lambda: data_home() / "streamver")
     background: Path | None = None  # None: the bundled model
     frontend: FrontEndSettings | None = None  # None: the model's; in `train`, the defaults
     model: ModelSettings | None = None  # likewise
@@ -283,7 +286,13 @@ def load_settings(path: str | os.PathLike[str] | None) -> Settings:
             text = file.read(_MAX_CHARACTERS + 1)
         if len(text) > _MAX_CHARACTERS:
             raise ValueError(f"settings may have {_MAX_CHARACTERS:,} characters at most")
-        return msgspec.toml.decode(text, type=Settings, dec_hook=to_path)
+        settings = msgspec.toml.decode(text, type=Settings, dec_hook=to_path)
+        if not (confirm := settings.confirm):
+            return settings
+        is_named = confirm.model == "campplus" and not (folder / confirm.model).is_file()
+        model = confirm.model if is_named else str(folder / os.path.expanduser(confirm.model))
+        confirm = replace(confirm, model=model, folder=confirm.folder or folder / "models")
+        return replace(settings, confirm=confirm)
     except OSError as error:
         raise SettingsError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

@@ -72,7 +72,11 @@ async def _from_broker(settings: Settings, door: str) -> AsyncGenerator[Packet]:
                     message = await asyncio.wait_for(anext(client.messages), patience)
                     with suppress(BadPacketError):
                         packet = read(message.payload)
-                        if not message.retain and intake.is_new(packet, 0, may_restart=False):
+                        if not message.retain and intake.is_new(
+                            packet, time.monotonic(), may_restart=False
+                        ):
+                            if intake.pace.fault:
+                                raise AudioError(intake.pace.fault)
                             patience = _NEXT_PACKET_SECONDS
                             yield packet
                             if packet.end:

@@ -23,8 +23,12 @@ def _add_commands(add: Add) -> None:
     add("demo", _demo, "see it work, with no broker or sound card")
     add("watch", _watch, "follow every door live")
     add("microphones", _microphones, "list the devices that can record")
-    parser = add("install", _install, "write the settings and the systemd units")
+    parser = add("install", _install, "write the settings and the systemd units, and bring CAM++")
     parser.add_argument("--root", type=Path, default=Path("/"), metavar="DIR", help="default: /")
+    parser.add_argument("--no-second-stage", action="store_true", help="download nothing")
+    parser.add_argument(
+        "--from", dest="source", type=Path, metavar="DIR", help="take CAM++ from here"
+    )
 
 
 def _live(settings: Settings, door: str | None) -> AbstractContextManager[Iterator["Pcm"]]:
@@ -54,7 +58,7 @@ def _microphones(args: Namespace) -> None:
 def _install(args: Namespace) -> None:
     from ..ops.install import install
 
-    for path in install(args.root):
+    for path in install(args.root, not args.no_second_stage, args.source):
         print("Wrote", path)
     print("Edit config.toml, try `streamverd --check`, then `systemctl enable --now streamverd`.")
 

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from ...messages import AttemptId
+from .pace import Pace
 from .packets import MAX_PACKET_BYTES, Packet
 
 OVERTAKE_SECONDS = 1.0
@@ -48,7 +49,7 @@ class Intake:
         self._seen = Recent(MAX_PACKETS)
         self._first_seq = self._last_seq = -1
         self._newest, self._newest_at = b"", -math.inf
-        self._flat_seconds = 0.0
+        self._flat_seconds, self.pace = 0.0, Pace()
         self._early: deque[tuple[float, Packet]] = deque()
         self._early_bytes = 0
 
@@ -66,8 +67,7 @@ class Intake:
             return False
         self._seen.add(identity, now)
         self._counts["packets"] += 1
-        if seq is not None:
-            self._follow(seq)
+        self.pace.hear(packet, 0 if seq is None else self._follow(seq), now)
         self._newest, self._newest_at = packet.pcm, now
         self._flat_seconds = self._flat_seconds + packet.seconds if flat else 0.0
         return True
@@ -106,10 +106,14 @@ class Intake:
         samples = np.frombuffer(self._newest[-3200:], "<i2").astype(np.float32)
         return round(10 * math.log10((samples.dot(samples) / len(samples) + 1) / 2**30))
 
-    def _follow(self, seq: int) -> None:
+    def _follow(self, seq: int) -> int:
+        """Return how many packets were lost before this one."""
+        n_lost = 0
         if self._last_seq < 0 or seq <= self._last_seq:
             self._counts["restarts"] += self._last_seq >= 0
             self._first_seq = seq
         else:
-            self._counts["lost"] += seq - self._last_seq - 1
+            n_lost = seq - self._last_seq - 1
+            self._counts["lost"] += n_lost
         self._last_seq = seq
+        return n_lost

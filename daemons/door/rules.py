@@ -91,7 +91,7 @@ class Door:
         self.view = View()
         self.barred: Reason | None = None
 
-    def follows(self, verifier: Verifier) -> bool:
+    def is_unchanged_in(self, verifier: Verifier) -> bool:
         """Whether `verifier` would make this very door."""
         new = verifier.settings.doors.get(self.name), verifier.engine, verifier.store.root
         return new == (self.settings, self.verifier.engine, self.verifier.store.root)
@@ -216,8 +216,8 @@ class Door:
         if not visit.candidates and (refusal := self._find_candidates(visit, now)):
             self._close(visit, now, refusal)
         elif visit.candidates and visit.rate:
-            gallery, rate = visit.candidates.gallery, self.settings.false_accept_rate
-            visit.attempt = self.verifier.engine.attempt(gallery, visit.name, visit.rate, rate)
+            gallery, own_rate = visit.candidates.gallery, self.settings.false_accept_rate
+            visit.attempt = self.verifier.engine.attempt(gallery, visit.name, visit.rate, own_rate)
         return visit.attempt
 
     def _find_candidates(self, visit: Visit, now: float) -> Refusal | None:
@@ -260,8 +260,8 @@ class Door:
         else:
             self._advance(visit, now, evidence)
 
-    def _last_check(self, visit: Visit, speaker: str) -> Refusal | None:
-        """Much may have changed since the claim. The slow check comes first, the clock last."""
+    def _last_check(self, visit: Visit, speaker: str, now: float) -> Refusal | None:
+        """Much may have changed since the claim. The disk comes first, the clock last."""
         assert visit.candidates
         member, key = visit.candidates.members[speaker], key_of(speaker)
         if key in self.view.faults:
@@ -270,15 +270,17 @@ class Door:
             return "reject", "replay"
         if self.verifier.store.stamp(key) != member.stamp:
             return "reject", "unknown_speaker"
+        if refusal := self._refusal(speaker, now):
+            return refusal
         now, is_lagging = self._outlet.clock()
         if is_lagging or now > visit.deadline:
             return "undecided", "lag" if is_lagging else "timeout"
-        return self._refusal(speaker, now)
+        return None
 
     def _close(self, visit: Visit, now: float, refusal: Refusal | None = None) -> None:
         update, is_scored = visit.update, not refusal
         if not refusal and update.decision == "accept":
-            refusal = self._last_check(visit, str(update.speaker))
+            refusal = self._last_check(visit, str(update.speaker), now)
         if refusal:
             update = update._replace(speaker=visit.name, decision=refusal[0], reason=refusal[1])
         self._visit = None

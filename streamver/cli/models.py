@@ -1,11 +1,11 @@
-"""Commands about models: train, evaluate, compare, experiments and calibrate-model."""
+"""Commands about models: train, evaluate, compare, experiments, download and calibrate-model."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import StreamverError
-from ..settings import FrontEndSettings, ModelSettings, Settings
+from ..settings import FrontEndSettings, ModelSettings, Settings, find_config
 from .common import Add, check_writable, settings_of
 
 if TYPE_CHECKING:
@@ -39,6 +39,12 @@ def add_commands(add: Add) -> None:
     parser.add_argument("--report", type=Path, required=True, metavar="DIR")
     parser.add_argument("--paper", choices=["thesis", "isip"], default="thesis")
     parser.add_argument("--quick", action="store_true", help="small models, to try it out")
+
+    parser = add("download", download, 'bring the second stage for [confirm] model = "campplus"')
+    parser.add_argument("--to", type=Path, metavar="DIR", help="default: where the settings look")
+    parser.add_argument(
+        "--from", dest="source", type=Path, metavar="DIR", help="in place of the hub"
+    )
 
     parser = add("calibrate-model", calibrate_model, "calibrate the settings' [confirm] model")
     _add_corpus(parser)
@@ -120,6 +126,15 @@ def experiments(args: Namespace) -> None:
     lab = Laboratory(find_talkers(args.corpus), read_trials(args.trials), abs(args.seed))
     write = {"thesis": thesis.write, "isip": isip.write}[args.paper]
     print("Wrote", write(args.report, lab, args.quick))
+
+
+def download(args: Namespace) -> None:
+    """Fetch CAM++, or copy it from a folder."""
+    from ..models import hub
+
+    config, confirm = args.config or find_config(), settings_of(args).confirm
+    beside = confirm.folder if confirm else config and config.absolute().with_name("models")
+    print("CAM++ is in", hub.download(args.to or beside or hub.user_folder(), args.source))
 
 
 def calibrate_model(args: Namespace) -> None:

@@ -3,7 +3,6 @@
 import sys
 import uuid
 from argparse import Namespace
-from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -16,7 +15,6 @@ from ..speakers.store import Store
 from .common import Add, settings_of
 
 if TYPE_CHECKING:
-    from ..dsp.arrays import Pcm
     from ..verifier import Verifier
 
 _EXIT_STATUS = {"accept": 0, "reject": 1, "undecided": 3}
@@ -26,7 +24,6 @@ _EXPLANATIONS = {
     "not_proven": "the audio ended without enough evidence",
     "too_little_speech": "there was too little speech",
 }
-_MAX_RECORDING_SECONDS = 90
 _MAX_TRIED_SPEAKERS = 20
 
 
@@ -56,7 +53,17 @@ def add_commands(add: Add) -> None:
 
     parser = add("calibrate", calibrate, "tune a door with 3 or more other voices recorded there")
     parser.add_argument("words", nargs="*", metavar="FILE", help="one for each voice")
-    parser.add_argument("--door", help="needed if the settings have several")
+    parser.add_argument(
+        "--door", help="needed if the settings have several; with no FILE, record there"
+    )
+    parser.add_argument(
+        "--guests",
+        type=int,
+        default=5,
+        choices=range(3, 21),
+        metavar="N",
+        help="how many to record (5)",
+    )
     parser.add_argument("--forget", action="store_true", help="return to the default calibration")
 
 
@@ -65,13 +72,17 @@ def enrol(args: Namespace) -> None:
     from ..io.audio import read_file
     from ..io.parallel import progress
     from ..speakers.checks import ENOUGH_SPEECH_SECONDS
+    from .recording import record_speech
 
     if [bool(args.words), args.mic, bool(args.door)].count(True) != 1:
         raise StreamverError("give audio files, or --mic, or --door DOOR")
     verifier = _verifier(args)
     verifier.check_enrolment(args.name, add=args.add, replace=args.replace)
     audio = [read_file(file) for file in progress(args.words, "reading")]
-    audio = audio or [_record(args, verifier)]
+    if not audio:
+        with args.live(verifier.settings, args.door) as blocks:
+            frontend = verifier.engine.background.header.frontend
+            audio = [record_speech(blocks, frontend, ENOUGH_SPEECH_SECONDS + 2)]
     record = verifier.enrol_recordings(args.name, audio, add=args.add, replace=args.replace)
     print(f"Enrolled {record.name} with {record.speech_seconds:.1f} s of speech.")
     if record.speech_seconds < ENOUGH_SPEECH_SECONDS:
@@ -123,6 +134,7 @@ def calibrate(args: Namespace) -> None:
     """Store a door's other voices, and say what to expect."""
     from ..evaluation.site import expect
     from ..io.audio import RATE, read_file
+    from .recording import record_guests
 
     verifier = _verifier(args)
     if len(verifier.settings.doors) > 1 and not args.door:
@@ -132,6 +144,9 @@ def calibrate(args: Namespace) -> None:
         print("The default calibration applies again.")
         return
     voices = [read_file(file) for file in args.words]
+    if args.door and not voices:
+        with args.live(verifier.settings, args.door) as blocks:
+            voices = record_guests(blocks, verifier.engine.background.header.frontend, args.guests)
     record = verifier.calibrate(voices, RATE, args.door)
     print(f"Calibrated with {len(voices)} voices and {record.speech_seconds:.0f} s of speech.")
     enrolled = [member.profile for member in verifier.profiles.snapshot().speakers.values()]
@@ -154,33 +169,6 @@ def _verifier(args: Namespace) -> "Verifier":
     from ..verifier import Verifier
 
     return Verifier(settings=settings_of(args))
-
-
-def _record(args: Namespace, verifier: "Verifier") -> "Pcm":
-    """Record until there is enough speech; the bar counts nothing else."""
-    from tqdm import tqdm
-
-    from ..io.audio import RATE, gather
-    from ..speakers.checks import ENOUGH_SPEECH_SECONDS
-    from ..speakers.recording import SpeechMeter
-
-    def until_enough(blocks: Iterator["Pcm"]) -> Iterator["Pcm"]:
-        meter, n_samples = SpeechMeter(verifier.engine.background.header.frontend), 0
-        form = "speech {bar:30} {n:.1f} of {total:.0f} s"
-        with tqdm(total=ENOUGH_SPEECH_SECONDS + 2, bar_format=form, disable=None) as bar:
-            for block in blocks:
-                yield block
-                meter.push(block)
-                bar.update(min(meter.seconds, ENOUGH_SPEECH_SECONDS + 2) - bar.n)
-                n_samples += len(block)
-                if (
-                    meter.seconds >= ENOUGH_SPEECH_SECONDS + 2
-                    or n_samples > _MAX_RECORDING_SECONDS * RATE
-                ):
-                    return
-
-    with args.live(verifier.settings, args.door) as blocks:
-        return gather(until_enough(blocks))
 
 
 def _describe(update: Update) -> str:

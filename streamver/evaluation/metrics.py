@@ -132,6 +132,10 @@ class Outcomes:
         tried = np.bincount(self._speakers, strangers).clip(1)
         fooled = np.bincount(self._speakers, strangers & accepted) / tried
 
+        n_tries = np.bincount(self._speakers, owners)
+        struggles = (2 * np.bincount(self._speakers, let_in) < n_tries)[self._speakers]
+        per_owner = owners / n_tries.clip(1)[self._speakers]  # so that each counts once
+
         def median_wait(kind: Bools) -> Callable[[Floats], float]:
             return lambda weights: float(np.median(np.repeat(waited, (weights * kind).astype(int))))
 
@@ -140,6 +144,9 @@ class Outcomes:
             self.figure("Strangers accepted", lambda w: _mean(accepted, w * strangers), percent),
             self.figure("... as the worst speaker", lambda w: fooled[self._speakers[w > 0]].max()),
             self.figure("Owners accepted", lambda w: _mean(let_in, w * owners)),
+            self.figure(
+                "Owners in less than half the time", lambda w: _mean(struggles, w * per_owner)
+            ),
             self.figure(
                 "Owners misnamed", lambda w: _mean(accepted & ~let_in, w * owners), percent
             ),

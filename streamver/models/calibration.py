@@ -96,6 +96,7 @@ class StageCalibration(msgspec.Struct, frozen=True):
     constants: StageConstants
     alone: Fit
     with_site: Fit
+    pooling_probe: list[float] = []  # none in format 2
     version: int = STAGE_VERSION
 
     def save(self, path: Path) -> None:

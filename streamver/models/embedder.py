@@ -82,3 +82,10 @@ class Embedder:
         """Its embeddings of two fixed clips, by which the model is known under any name."""
         clips = np.split(read_file(DATA / "probe.flac"), 2)  # lossless: lossy decoders differ
         return np.concatenate([self.embed(clip) for clip in clips])
+
+    def pooling_probe(self) -> Floats:
+        """Its embedding of a clip that fills only part of CAM++'s pooling window.
+
+        Runtimes differ in how they average over such a window; `probe`'s clips fill it exactly.
+        """
+        return self.embed(read_file(DATA / "probe.flac")[: RATE * 6 // 5])

@@ -26,6 +26,10 @@ def papers_scorer(background: Background, scoring: ScoringSettings) -> Scorer[An
             'use "own" or "exact"'
         )
     modeller: Modeller = FreshMixtures(settings) if is_fresh else background.adaptation
-    if scoring.search == "own":
-        return OwnSearch(tree, modeller, scoring.beam)
-    return TopC(tree, modeller, scoring.top) if scoring.search == "top" else Exact(tree, modeller)
+    match scoring.search:
+        case "own":
+            return OwnSearch(tree, modeller, scoring.beam)
+        case "top":
+            return TopC(tree, modeller, scoring.top)
+        case "exact":
+            return Exact(tree, modeller)

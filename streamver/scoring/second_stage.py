@@ -16,6 +16,7 @@ from ..io.audio import RATE
 from ..models.background import DATA, Background
 from ..models.calibration import STAGE_VERSION, StageCalibration
 from ..models.constants import StageConstants
+from ..models.hub import locate
 from ..models.migration import stage_from_format_2
 from ..settings import ConfirmSettings
 from .backend import BackEnd
@@ -41,12 +42,18 @@ class SecondStage:
         """Raise ModelError unless both models are the ones that were calibrated."""
         from ..models.embedder import Embedder  # needs the `neural` extra
 
-        embedder = Embedder(settings.model)
+        embedder = Embedder(locate(settings))
         calibration = load_calibration(settings.calibration or SHIPPED)
         probe, known = embedder.probe(), np.array(calibration.probe)
         remedy = "make a calibration with `streamver calibrate-model`"
         if probe.shape != known.shape or np.linalg.norm(probe - known) > _SAME_MODEL_DISTANCE:
             raise ModelError(f"the [confirm] model {settings.model} is not calibrated; {remedy}")
+        pooled = calibration.pooling_probe
+        if pooled and np.linalg.norm(embedder.pooling_probe() - pooled) > _SAME_MODEL_DISTANCE:
+            raise ModelError(
+                f"this onnxruntime or this export pools {settings.model} differently from the "
+                f"calibrated one; use onnxruntime 1.29 or later, or {remedy}"
+            )
         if calibration.background != background.fingerprint:
             raise ModelError(f"the [confirm] calibration is for another background model; {remedy}")
         return cls(embedder.embed, calibration.constants, calibration)

@@ -7,6 +7,7 @@ import numpy as np
 from ..dsp.arrays import Floats
 from ..errors import EnrolmentError
 from ..io.audio import RATE
+from .formats import likely_format
 from .recording import Recording
 
 MIN_SPEECH_SECONDS = 8.0
@@ -19,11 +20,16 @@ _SAME_PERSON_COSINE = 0.42  # across recordings, in which one voice may sound qu
 
 
 def check_sound(recordings: Sequence[Recording], least_seconds: float = MIN_SPEECH_SECONDS) -> None:
-    """Refuse clipped audio, or too little speech."""
+    """Refuse samples in another format, clipped audio, or too little speech."""
     for recording in recordings:
+        if likely := likely_format(recording.pcm):
+            raise EnrolmentError(
+                f"the samples look like {likely} audio that was taken for signed 16-bit "
+                "little-endian; check the sender's sample format"
+            )
         if recording.speech_seconds and (share := _clipped_share(recording)) > MAX_CLIPPED_SHARE:
             raise EnrolmentError(
-                f"the audio is clipped: {share:.0%} of the speech is at the peak level; "
+                f"the audio is clipped: {min(share, 1):.0%} of the speech is at the peak level; "
                 "lower the microphone's gain or stand further back"
             )
     seconds = sum(recording.speech_seconds for recording in recordings)
@@ -47,9 +53,9 @@ def check_one_voice(prints: Sequence[Floats]) -> None:
 
 def _clipped_share(recording: Recording) -> float:
     """The share of the speech near its peak, which also finds clipping that was turned down."""
-    heights = np.zeros(1 << 16)
+    heights, offset = np.zeros(1 << 16), round(recording.pcm.mean())  # some microphones have one
     for block in np.array_split(recording.pcm, 1 + len(recording.pcm) // (1 << 20)):
-        heights += np.bincount(np.abs(block.astype(np.int32)), minlength=len(heights))
+        heights += np.bincount(np.abs(block.astype(np.int32) - offset), minlength=len(heights))
     louder = heights[::-1].cumsum()[::-1] / (recording.speech_seconds * RATE)
     peak = np.flatnonzero(louder >= 0.001)[-1]
     return float(louder[int(0.85 * peak)])

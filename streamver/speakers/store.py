@@ -10,6 +10,7 @@ A key is a hash of the name, so that no name can become a path. A file is an ent
 key of the name inside it.
 """
 
+import errno
 import fcntl
 import hashlib
 import math
@@ -94,10 +95,10 @@ class Store:
         with self._reporting("read"):
             try:
                 status = os.stat(f"{self.root}/{shelf}/{key}.zip")
-            except PermissionError:
+            except OSError as error:
+                if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                    return None
                 raise
-            except OSError:  # also a link that leads nowhere
-                return None
         return _stamp(status) if stat.S_ISREG(status.st_mode) else None
 
     def survey(
@@ -163,16 +164,16 @@ class Store:
             sync_folder(self.root / shelf)
             self.delete_leftovers()
 
-    def tidy(self) -> None:
-        """Delete any leftovers, unless the store is read-only or in use."""
+    def tidy(self, keys: Collection[str] | None = None) -> None:
+        """Delete the leftovers of `keys`, or all, unless the store is read-only or in use."""
         with suppress(StoreError):
-            if self._leftovers():
+            if self._leftovers(keys):
                 with self.locked(0):
-                    self.delete_leftovers()
+                    self.delete_leftovers(keys)
 
-    def delete_leftovers(self) -> None:
+    def delete_leftovers(self, keys: Collection[str] | None = None) -> None:
         """Delete what a killed writer left, and all that has no entry. Call it while `locked`."""
-        for path in self._leftovers():
+        for path in self._leftovers(keys):
             path.unlink(missing_ok=True)
 
     def cache_path(self, key: str) -> Path:
@@ -222,7 +223,7 @@ class Store:
                     busy.add(door)
         return frozenset(busy)
 
-    def _leftovers(self) -> list[Path]:
+    def _leftovers(self, keys: Collection[str] | None) -> list[Path]:
         files = {folder: self._files(folder) for folder in (*_DERIVED, *SHELVES)}
         entries = {file for shelf in SHELVES for file in files[shelf]}
         return [
@@ -230,6 +231,7 @@ class Store:
             for folder, own in files.items()
             for file in own
             if (named := _KEYED.fullmatch(file))
+            and (keys is None or named[1] in keys)
             and (
                 file.endswith(PARTIAL) or (folder in _DERIVED and f"{named[1]}.zip" not in entries)
             )

@@ -16,6 +16,7 @@ from ..io.parallel import Workers
 from ..models.background import Background
 from ..models.calibration import Calibration, Fit, StageCalibration
 from ..models.constants import StageConstants, Weights
+from ..models.hub import locate
 from ..scoring.backend import BackEnd
 from ..scoring.measures import N_MEASURES
 from ..scoring.second_stage import SecondStage
@@ -113,7 +114,7 @@ def calibrate_second_stage(
         raise SettingsError("name the model under [confirm] in the settings, and 2 or more --doors")
     background, held_out = Background.load(settings.background), hold_out(talkers)[1]
     fingerprint = _first_stage(background, settings).calibration.model
-    probe = Embedder(settings.confirm.model).probe().astype(float).round(5).tolist()
+    probe = Embedder(locate(settings.confirm)).probe().astype(float).round(5).tolist()
     # At natural speed: to a model that never learnt from them, voices at another speed sound alike.
     sides = _run(
         simulation,
@@ -139,7 +140,7 @@ def _both_stages(background: Background, settings: Settings) -> Engine:
     from ..models.embedder import Embedder
 
     assert settings.confirm
-    stage = SecondStage(Embedder(settings.confirm.model).embed, StageConstants())
+    stage = SecondStage(Embedder(locate(settings.confirm)).embed, StageConstants())
     return _first_stage(background, settings, stage)
 
 

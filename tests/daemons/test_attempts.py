@@ -290,3 +290,26 @@ async def test_damaged_files_and_a_busy_port_cost_no_more_than_they_must(site):
         assert "damaged" in (await panel.state("fault", "back"))["detail"]
         assert await panel.attempt(visit(COLLEAGUE), "ben") == ("undecided", "fault")
         assert await panel.attempt(visit(OWNER)) == ACCEPT
+
+
+async def test_a_sender_that_declares_the_wrong_rate_shuts_its_door(site):
+    async with site.open() as panel:
+        started = time.monotonic()
+        for n, packet in enumerate(panel.packets(hiss(12))):  # 24,000 samples a second
+            await asyncio.sleep(started + n / 15 - time.monotonic())
+            await panel.publish("audio", packet)
+        assert "declares 16000 Hz" in (await panel.state("fault"))["detail"]
+        assert await panel.attempt(visit(OWNER)) == ("undecided", "fault")
+
+
+async def test_calibrating_records_its_guests_at_the_door(site):
+    async with site.open() as panel:
+        words = "calibrate", "--door", "front", "--guests", 3, "--config", site.config()
+        command = site.run(program("streamver"), *words)
+        await panel.state("enrolling")
+        await asyncio.sleep(1)
+        guests = voice(STRANGER), voice(COLLEAGUE, "visit"), visit(STRANGER, seconds=20)
+        for seed, guest in enumerate(guests):
+            await panel.speak(np.r_[guest, hiss(3, seed=seed)])
+        await until(lambda: command.popen.poll() is not None, 60)
+        assert "Calibrated with 3 voices" in command.output

@@ -1,5 +1,6 @@
 """Enrolment and the store."""
 
+import io
 import resource
 import shutil
 import signal
@@ -8,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+import soundfile
 
 from streamver import EnrolmentError, StoreError, UnknownSpeakerError, Verifier
 from streamver.io.audio import read_file
@@ -150,3 +152,24 @@ def test_short_files_enrol_one_person_but_not_two(tmp_path):
         verifier.enrol_recordings("ana", files[OWNER] + files[STRANGER])
     verifier.enrol_recordings("ana", files[OWNER])
     assert decide(verifier, "ana", visit(OWNER, 1)).decision == "accept"
+
+
+def mu_law(pcm):
+    soundfile.write(file := io.BytesIO(), pcm, RATE, "ULAW", format="RAW")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("sent", "named"),
+    [
+        (lambda pcm: pcm.astype("<i4") << 16, "32-bit"),
+        (lambda pcm: pcm.astype("<i4") * 9_001, "32-bit"),
+        (lambda pcm: (pcm / 32768).astype("<f4"), "32-bit"),
+        (lambda pcm: pcm.astype(">i2"), "big-endian"),
+        (lambda pcm: (pcm.astype(int) + 32768).astype("<u2"), "unsigned"),
+        (mu_law, "mu-law"),
+    ],
+)
+def test_samples_in_another_format_are_refused_by_its_name(verifier, sent, named):
+    with pytest.raises(EnrolmentError, match=f"look like {named}"):
+        verifier.enrol("cy", np.frombuffer(sent(voice(OWNER)[: 20 * RATE]), "<i2"), RATE)

@@ -38,7 +38,7 @@ def notices(monkeypatch):
 
 @pytest.mark.parametrize("unit", ["streamverd.service", "streamver-mic@front.service"])
 def test_the_installed_units_are_valid_and_hardened(tmp_path, unit):
-    assert cli("install", "--root", tmp_path).returncode == 0
+    assert cli("install", "--root", tmp_path, "--no-second-stage").returncode == 0
     path = tmp_path / "etc/systemd/system" / unit
     analyse = require("systemd-analyze")
     for words in (
@@ -51,13 +51,13 @@ def test_the_installed_units_are_valid_and_hardened(tmp_path, unit):
 
 
 def test_installing_again_keeps_the_settings(tmp_path):
-    cli("install", "--root", tmp_path)
+    cli("install", "--root", tmp_path, "--no-second-stage")
     config = tmp_path / "etc/streamver/config.toml"
     assert list(load_settings(config).doors) == ["front"]
     assert not load_settings(config.with_name("mic.toml")).doors
     assert (config.parent / "secrets").stat().st_mode & 0o077 == 0
     config.write_text("# mine")
-    cli("install", "--root", tmp_path)
+    assert cli("install", "--root", tmp_path).returncode == 0  # these settings need no download
     assert config.read_text() == "# mine"
 
 
