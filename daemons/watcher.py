@@ -116,7 +116,7 @@ class StoreWatcher:
                 *snapshot.sites,
                 *snapshot.faults,
             }
-        self._snapshot = snapshot
+        self._snapshot, _ = snapshot, snapshot.peers  # chosen here, off the event loop
         problems = [*snapshot.problems, *faults.values(), *filter(None, [self.guard.trouble])]
         self._report(problems)
         faults |= {key: fault.cause for key, fault in snapshot.faults.items()}
@@ -137,7 +137,7 @@ class StoreWatcher:
             rules, anyone = self._verifier.settings.door(door), None
             if not rules.require_name:
                 with suppress(UnknownSpeakerError):
-                    anyone = self._verifier.anyone(view.snapshot, rules, view.site)
+                    anyone = self._verifier.anyone(view.snapshot, view.site, door)
             same = anyone is view.anyone and version == view.version
             laid_out[door] = view if same else replace(view, anyone=anyone, version=version)
         return laid_out

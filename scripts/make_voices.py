@@ -19,6 +19,8 @@ VOICES = {
     "cori": "en/en_GB/cori/high/en_GB-cori-high.onnx",
     "john": "en/en_US/john/medium/en_US-john-medium.onnx",
 }
+# The demo plays the start of this clip, and the default needs over 5 s for its first words.
+SKIPPED_SECONDS = {("ljspeech", "visit"): 4.4}
 TEXTS = {
     "enrol": """I usually arrive a little before eight, when the yard is still quiet. My bicycle
         goes in the shed behind the workshop, next to the broken ladder. Then I put the kettle on,
@@ -43,6 +45,7 @@ def main():
             sentences = voice.synthesize(" ".join(text.split()))
             speech = np.concatenate([sentence.audio_float_array for sentence in sentences])
             speech = 0.5 * soxr.resample(speech, voice.config.sample_rate, RATE)
+            speech = speech[int(SKIPPED_SECONDS.get((name, part), 0) * RATE) :]
             path = OUT / f"{name}-{part}.ogg"
             soundfile.write(path, speech, RATE, subtype="OPUS")
             print(f"{path.name}: {len(speech) / RATE:.1f} s")

@@ -8,14 +8,16 @@ from .attempt import Attempt
 from .errors import ModelError, SettingsError
 from .models.background import Background
 from .models.calibration import Calibration, Fit, StageCalibration
-from .scoring.backend import BackEnd
-from .scoring.gallery import Gallery, Profile
+from .scoring.backend import BackEnd, PeerBackEnd
+from .scoring.gallery import Gallery, Others, Profile
 from .scoring.online import Cohort, OnlineScorer
 from .scoring.scorer import Scorer
 from .scoring.second_stage import Rescorer, SecondStage
 from .scoring.sequential import SequentialTest
 from .settings import Settings
 from .speakers.profiler import Profiler
+
+NOBODY = Others()
 
 
 class Engine:
@@ -42,12 +44,14 @@ class Engine:
             self.why_uncalibrated = calibration.mismatch(background.fingerprint, self.scoring)
         self._calibration = None if self.why_uncalibrated else calibration
         self._stage_calibration = second_stage.calibration if second_stage else None
-        self._first_backends = self._backends(self._calibration)
-        self._second_backends = self._backends(self._stage_calibration)
+        stages = [self._calibration, self._stage_calibration][: 2 if second_stage else 1]
+        self._backends = [self._backends_of(calibration) for calibration in stages]
 
-    def gallery(self, profiles: Mapping[str, Profile], site: Profile | None = None) -> Gallery:
-        """Lay out those who may be speaking, and the other voices known at the door."""
-        return Gallery.of(self.cohort.scorer, profiles, site)
+    def gallery(self, profiles: Mapping[str, Profile], others: Others = NOBODY) -> Gallery:
+        """Lay out those who may be speaking."""
+        if self._calibration and not self._calibration.with_site.weighs_voices:
+            others = Others(others.site)
+        return Gallery.of(self.cohort.scorer, profiles, others)
 
     def attempt(
         self,
@@ -58,24 +62,34 @@ class Engine:
     ) -> Attempt:
         """Start an attempt by one of those in `gallery`."""
         test = self.test(len(gallery.names), gallery.has_site, false_accept_rate)
-        return Attempt(self.online_scorer(gallery, rate), test, gallery.names, claimed)
+        scorer = self.online_scorer(gallery, rate, false_accept_rate=false_accept_rate)
+        return Attempt(scorer, test, gallery.names, claimed)
 
     def online_scorer(
-        self, gallery: Gallery, rate: int, max_seconds: float | None = None
+        self,
+        gallery: Gallery,
+        rate: int,
+        max_seconds: float | None = None,
+        false_accept_rate: float | None = None,
     ) -> OnlineScorer:
         """Start scoring a stream."""
+        backends = [own[gallery.has_site] for own in self._backends]
+        if gallery.has_peers and self._calibration and self.deciding_fit(True).weighs_voices:
+            own, with_site = (
+                self.test(len(gallery.names), has_site, false_accept_rate).accept_above
+                for has_site in (gallery.has_site, True)
+            )
+            backends[-1] = PeerBackEnd(
+                backends[-1], self.deciding_fit(True).weights, own - with_site
+            )
         rescorer = None
         if self.second_stage:
-            backend, least = (
-                self._second_backends[gallery.has_site],
-                self.decision.min_speech_seconds,
-            )
-            rescorer = Rescorer(self.second_stage, backend, gallery, least)
+            rescorer = Rescorer(self.second_stage, backends[1], self.decision.min_speech_seconds)
         return OnlineScorer(
             self.background,
             self.cohort,
             gallery,
-            self._first_backends[gallery.has_site],
+            backends[0],
             rescorer,
             rate,
             max_seconds or self.decision.max_seconds,
@@ -114,7 +128,7 @@ class Engine:
         stage = self.second_stage.constants if self.second_stage else None
         return SequentialTest(accept_above, min_speech_seconds, constants, stage)
 
-    def _backends(self, calibration: Calibration | StageCalibration | None) -> list[BackEnd]:
+    def _backends_of(self, calibration: Calibration | StageCalibration | None) -> list[BackEnd]:
         """Without a site, and with one. Uncalibrated, the fused score stands in as evidence."""
         if not calibration:
             return 2 * [BackEnd(self.background.header.constants.fused_score)]

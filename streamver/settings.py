@@ -77,8 +77,8 @@ class ModelSettings(Section, frozen=True):
     cohort: Annotated[int, Meta(ge=2)] = 160
     simulate_doors: bool = True
     eigenchannels: Annotated[int, Meta(ge=0, le=500)] = 20
-    voiceprint_steps: Annotated[int, Meta(ge=0)] = 8_000
-    calibration_doors: Annotated[int, Meta(ge=0)] = 120
+    voiceprint_steps: Annotated[int, Meta(ge=0)] = 11_500
+    calibration_doors: Annotated[int, Meta(ge=0)] = 220
 
     @property
     def moves_only_means(self) -> bool:

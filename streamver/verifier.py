@@ -1,7 +1,9 @@
 """The public API: enrol speakers in a store, and start attempts against them."""
 
 import os
+import shlex
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,7 +16,7 @@ from .errors import EnrolmentError, StoreError, UnknownSpeakerError
 from .factory import load_engine
 from .io.audio import as_wav, convert, read_file
 from .names import clean_name
-from .scoring.gallery import Profile
+from .scoring.gallery import MIN_VOICES, Others, Profile
 from .settings import DoorSettings, Settings, load_settings, validated
 from .speakers.cache import ProfileCache, landmarks_of
 from .speakers.checks import check_sound
@@ -22,9 +24,10 @@ from .speakers.recording import Recording
 from .speakers.snapshot import Candidates, Member, Snapshot
 from .speakers.store import Record, Shelf, Store, key_of
 
-MIN_SITE_VOICES = 3
 _MIN_SITE_SPEECH_SECONDS = 4.0  # from each of them
 _NO_DOOR = ""
+_MAX_CLAIMED = 64
+_MAX_FORMER_LANDMARKS = 100_000
 
 PathLike = str | os.PathLike[str]
 
@@ -50,6 +53,7 @@ class Verifier:
         self.settings = replace(settings, **{k: Path(v) for k, v in paths.items() if v is not None})
         self.store, self.engine = Store(self.settings.store), engine or load_engine(self.settings)
         self.profiles = ProfileCache(self.store, self.engine.profiler)
+        self._claimed: dict[object, Candidates] = {}
         self._anyone: tuple[Snapshot, dict[object, Candidates]] = Snapshot(), {}
 
     def enrol(
@@ -59,20 +63,30 @@ class Verifier:
         return self.enrol_recordings(name, [convert(samples, rate)], add=add, replace=replace)
 
     def enrol_recordings(
-        self, name: str, audio: Sequence[Pcm], *, add: bool = False, replace: bool = False
+        self,
+        name: str,
+        audio: Sequence[Pcm],
+        *,
+        add: bool = False,
+        replace: bool = False,
+        door: str | None = None,
     ) -> Record:
-        """As `enrol`, from several recordings as `audio.read_file` returns them."""
+        """As `enrol`, from several recordings as `audio.read_file` returns them.
+
+        Name the `door` only if they were recorded through it.
+        """
         name = clean_name(name)
         key = key_of(name)
         stamp = self.check_enrolment(name, add=add, replace=replace)
         if stamp and add:
             with self.store.open(key) as entry:
                 audio = [*map(read_file, entry.wavs), *audio]
+                door = door if entry.record.door == door else None
         recordings = self._analyse(audio)
         if stamp and add and not recordings[-1].speech_seconds:
             raise EnrolmentError("there is no speech in the recording to add")
         profile = self.engine.profiler.checked_profile(recordings)
-        return self._keep(name, recordings, profile, "speakers", stamp)
+        return self._keep(name, recordings, profile, "speakers", stamp, door)
 
     def check_enrolment(self, name: str, *, add: bool = False, replace: bool = False) -> object:
         """Refuse to overwrite `name` unasked; return the stamp of its entry, if it has one."""
@@ -87,21 +101,20 @@ class Verifier:
         """Tell the verifier how other people sound at a door, with one recording for each."""
         if door is not None:
             self.settings.door(door)
-        if len(voices) < MIN_SITE_VOICES:
-            raise EnrolmentError(
-                f"calibrating takes {MIN_SITE_VOICES} or more voices, one per file"
-            )
+        if len(voices) < MIN_VOICES:
+            raise EnrolmentError(f"calibrating takes {MIN_VOICES} or more voices, one per file")
         recordings = self._analyse([convert(voice, rate) for voice in voices])
         for number, recording in enumerate(recordings, 1):
             try:
                 check_sound([recording], _MIN_SITE_SPEECH_SECONDS)
+                self.engine.profiler.check_covered([recording])
             except EnrolmentError as error:
                 raise EnrolmentError(f"recording {number}: {error}") from error
         name = self._site_names(door)[0]
         return self._keep(
             name,
             recordings,
-            self.engine.profiler.profile_of(recordings),
+            self.engine.profiler.profile_of(recordings, is_site=True),
             "sites",
             self.store.stamp(key_of(name, "sites"), "sites"),
         )
@@ -129,12 +142,12 @@ class Verifier:
         A `door` from the settings brings its own speakers, false-accept rate and calibration.
         """
         name = None if name is None else clean_name(name)
-        rules = DoorSettings() if door is None else self.settings.door(door)
+        rules = self._rules(door)
         site, member = self.site(door), name and self.profiles.member(key_of(name))
         if name is None:
-            candidates = self.anyone(self.profiles.snapshot(), rules, site)
+            candidates = self.anyone(self.profiles.snapshot(), site, door)
         elif member and rules.admits(name):
-            candidates = self.candidates([member], site)
+            candidates = self.claimed(member, self.profiles.peers(), site, door)
         else:
             raise self._unknown(f"nobody called {name!r}", rules)
         return self.engine.attempt(candidates.gallery, name, rate, rules.false_accept_rate)
@@ -148,24 +161,49 @@ class Verifier:
         """Where to look for them, in order."""
         return [key_of(name, "sites") for name in self._site_names(door)]
 
-    def candidates(self, members: Iterable[Member], site: Member | None) -> Candidates:
-        """Lay out those who may be speaking."""
-        named = {member.name: member for member in members}
-        profiles = {name: member.profile for name, member in named.items()}
-        return Candidates(
-            named, site, self.engine.gallery(profiles, site.profile if site else None)
-        )
+    def claimed(
+        self, member: Member, peers: Sequence[Member], site: Member | None, door: str | None
+    ) -> Candidates:
+        """The one candidate of an attempt with a name. The latest few are kept."""
+        key = door, *(own.stamp if own else None for own in (member, site, *peers))
+        if key not in self._claimed:
+            if len(self._claimed) >= _MAX_CLAIMED:
+                self._claimed.clear()
+            self._claimed[key] = self._candidates([member], peers, site, door)
+        return self._claimed[key]
 
-    def anyone(self, snapshot: Snapshot, rules: DoorSettings, site: Member | None) -> Candidates:
+    def anyone(self, snapshot: Snapshot, site: Member | None, door: str | None) -> Candidates:
         """The candidates of an attempt with no name. They are laid out once for each snapshot."""
         if snapshot is not self._anyone[0]:
             self._anyone = snapshot, {}
-        laid_out, key = self._anyone[1], (rules.speakers, site.stamp if site else None)
+        rules, laid_out = self._rules(door), self._anyone[1]
+        key = (
+            rules.speakers,
+            site.stamp if site else None,
+            *self._others(snapshot.peers, site, door).at_door,
+        )
         if key not in laid_out:
             if not (members := [m for m in snapshot.speakers.values() if rules.admits(m.name)]):
                 raise self._unknown("nobody", rules)
-            laid_out[key] = self.candidates(members, site)
+            laid_out[key] = self._candidates(members, snapshot.peers, site, door)
         return laid_out[key]
+
+    def advice(self) -> list[str]:
+        """What would let more owners in, at each door where too few other voices are known."""
+        lines, peers = [], self.profiles.peers()
+        doors: list[str | None] = [*self.settings.doors] or [None]
+        for door in doors:
+            has_site = any(self.store.stamp(key, "sites") for key in self.site_keys(door))
+            if not has_site and len(self._others(peers, None, door).at_door) <= MIN_VOICES:
+                where, option = (
+                    (f" at {door}", f" --door {shlex.quote(door)}") if door else ("", "")
+                )
+                lines.append(
+                    f"Too few other voices are known{where}, so the bound is stricter and owners "
+                    f"are refused more often. Run `streamver calibrate{option}` with {MIN_VOICES} "
+                    f"or more guests, or enrol {MIN_VOICES + 1} people through the door."
+                )
+        return lines
 
     def inherit(self, old: "Verifier") -> None:
         """Take over all that `old` has loaded and that still holds."""
@@ -173,6 +211,24 @@ class Verifier:
             self.profiles, self._anyone = old.profiles, old._anyone
         else:
             self.profiles.inherit(old.profiles)
+
+    def _candidates(
+        self,
+        members: Iterable[Member],
+        peers: Sequence[Member],
+        site: Member | None,
+        door: str | None,
+    ) -> Candidates:
+        named = {member.name: member for member in members}
+        profiles = {name: member.profile for name, member in named.items()}
+        return Candidates(named, self.engine.gallery(profiles, self._others(peers, site, door)))
+
+    def _rules(self, door: str | None) -> DoorSettings:
+        return DoorSettings() if door is None else self.settings.door(door)
+
+    def _others(self, peers: Sequence[Member], site: Member | None, door: str | None) -> Others:
+        at_door = {peer.name: peer.profile for peer in peers if door and peer.door == door}
+        return Others(site.profile if site else None, at_door, {p.name: p.profile for p in peers})
 
     def _unknown(self, who: str, rules: DoorSettings) -> UnknownSpeakerError:
         where = "" if rules.speakers is None else " and allowed at this door"
@@ -187,19 +243,31 @@ class Verifier:
         return [self.engine.profiler.analyse(pcm) for pcm in audio]
 
     def _keep(
-        self, name: str, recordings: list[Recording], profile: Profile, shelf: Shelf, stamp: object
+        self,
+        name: str,
+        recordings: list[Recording],
+        profile: Profile,
+        shelf: Shelf,
+        stamp: object,
+        door: str | None = None,
     ) -> Record:
         """Store the recordings, unless the entry has changed since it had `stamp`."""
         seconds, key = (
             sum(recording.speech_seconds for recording in recordings),
             key_of(name, shelf),
         )
-        marks = landmarks_of(recording.pcm for recording in recordings)
+        former = b""
+        with suppress(StoreError):  # a damaged entry can be replaced too
+            if shelf == "speakers" and (old := self.profiles.member(key)):
+                former = old.landmarks[-_MAX_FORMER_LANDMARKS:].tobytes()
+        marks = landmarks_of((recording.pcm for recording in recordings), former)
         with self.store.locked():
             self.store.delete_leftovers()
             if self.store.stamp(key, shelf) != stamp:
                 raise StoreError(f"{name!r} was changed by another program meanwhile; try again")
-            record = Record.new(name, len(recordings), seconds)
+            record = Record.new(name, len(recordings), seconds, door)
             self.profiles.save(key, record, profile, marks)  # first, so that a daemon finds it
-            self.store.write(record, (as_wav(recording.pcm) for recording in recordings), shelf)
+            self.store.write(
+                record, (as_wav(recording.pcm) for recording in recordings), shelf, former
+            )
         return record

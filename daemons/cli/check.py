@@ -46,8 +46,9 @@ async def _report(what: str, trial: Awaitable[str]) -> bool:
 
 
 def _model(config: Path) -> str:
-    engine = Setup.load(config).verifier.engine
-    return "calibrated for these settings" + ", with a second stage" * bool(engine.second_stage)
+    verifier = Setup.load(config).verifier
+    stage = ", with a second stage" * bool(verifier.engine.second_stage)
+    return "\n      ".join([f"calibrated for these settings{stage}", *verifier.advice()])
 
 
 def _store(settings: Settings) -> str:

@@ -235,7 +235,9 @@ class Door:
         if not key:
             visit.candidates = view.anyone
         elif member := view.snapshot.speakers.get(key):
-            visit.candidates = self.verifier.candidates([member], view.site)
+            visit.candidates = self.verifier.claimed(
+                member, view.snapshot.peers, view.site, self.name
+            )
         return None if visit.candidates else ("reject", "unknown_speaker")
 
     def _score(self, visit: Visit, attempt: Attempt, now: float, rescored: Floats | None) -> None:

@@ -18,6 +18,9 @@ def add_commands(add: Add) -> None:
     _add_corpus(parser)
     _add_doors(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+    parser.add_argument(
+        "--extra", type=Path, metavar="DIR", help="more speakers, for the voiceprint"
+    )
     parser.add_argument("--credits", type=Path, metavar="FILE", help="text to keep in the model")
 
     parser = add("evaluate", evaluate, "measure errors on a list of trials")
@@ -50,7 +53,7 @@ def add_commands(add: Add) -> None:
     _add_corpus(parser)
     _add_doors(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE")
-    parser.add_argument("--doors", type=int, default=40, metavar="N", help="how many to simulate")
+    parser.add_argument("--doors", type=int, default=66, metavar="N", help="how many to simulate")
 
 
 def train(args: Namespace) -> None:
@@ -64,7 +67,8 @@ def train(args: Namespace) -> None:
     credit = args.credits.read_text(encoding="utf-8-sig") if args.credits else ""
     with workers(args.cluster) as pool:
         talkers = find_talkers(args.corpus)
-        model = pipeline.train(talkers, settings, _simulation(args, settings), pool, credit)
+        extras = find_talkers(args.extra, len(talkers)) if args.extra else []
+        model = pipeline.train(talkers, extras, settings, _simulation(args, settings), pool, credit)
     model.save(args.out)
     state = "calibrated" if model.header.calibration else "not calibrated, so for `evaluate` only"
     size = f"{len(model.tree.leaves)} leaves, {len(model.cohort)} impostors"

@@ -83,10 +83,14 @@ def enrol(args: Namespace) -> None:
         with args.live(verifier.settings, args.door) as blocks:
             frontend = verifier.engine.background.header.frontend
             audio = [record_speech(blocks, frontend, ENOUGH_SPEECH_SECONDS + 2)]
-    record = verifier.enrol_recordings(args.name, audio, add=args.add, replace=args.replace)
+    record = verifier.enrol_recordings(
+        args.name, audio, add=args.add, replace=args.replace, door=args.door
+    )
     print(f"Enrolled {record.name} with {record.speech_seconds:.1f} s of speech.")
     if record.speech_seconds < ENOUGH_SPEECH_SECONDS:
         print(f"{ENOUGH_SPEECH_SECONDS:.0f} s or more works better: record more, and use --add.")
+    for line in verifier.advice():
+        print(line)
 
 
 def speakers(args: Namespace) -> None:

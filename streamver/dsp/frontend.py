@@ -11,6 +11,7 @@ from ..settings import FrontEndSettings
 from .arrays import Bools, Floats, Pcm
 from .cepstra import cepstral_transform
 from .channel import Gaussianiser, RunningMean
+from .cleaning import is_tonal, without_offset
 from .deltas import Deltas
 from .filterbank import FRAMES_PER_SECOND, FilterBank
 from .speech import FRAMES_PER_VOTE, SpeechGate
@@ -19,6 +20,7 @@ from .voicing import Voicing
 # Long recordings are heard in pieces of an attempt's length, each from a fresh start, so that
 # models learn the features that an attempt will have.
 PIECE_SECONDS = 6
+_NO_TONES = np.zeros(0, bool)
 _BAND_CENTRING = 20, 0.6  # the voiceprint does best with part of the mean gone, and soon
 
 
@@ -39,6 +41,7 @@ class FrontEnd:
     cepstral_mean: Floats
     cepstral_deviation: Floats
     scale: Floats
+    cleans: Bools | bool = False  # whether offsets and chimes are taken out; not in format 1
 
     @classmethod
     def fit(cls, settings: FrontEndSettings, recordings: Sequence[Pcm]) -> Self:
@@ -49,7 +52,9 @@ class FrontEnd:
             raise AudioError("there is next to no speech in the corpus")
         cepstra = cepstral_transform(settings)(powers)
         unit = np.ones(settings.coefficients * (settings.deltas + 1), np.float32)
-        unscaled = cls(settings, np.log(powers).mean(0), cepstra.mean(0), cepstra.std(0), unit)
+        unscaled = cls(
+            settings, np.log(powers).mean(0), cepstra.mean(0), cepstra.std(0), unit, np.array(True)
+        )
         features = np.concatenate([unscaled.frames(pcm).features for pcm in recordings])
         return replace(unscaled, scale=1 / features.std(0))
 
@@ -65,7 +70,7 @@ class FrameStream:
 
     def __init__(self, frontend: FrontEnd) -> None:
         settings = frontend.settings
-        self._speech = SpeechStream(settings)
+        self._speech = SpeechStream(settings, bool(frontend.cleans))
         self._centre_bands = RunningMean(frontend.band_mean, *_BAND_CENTRING).push
         self._to_cepstra = cepstral_transform(settings)
         self._compensate = _compensation(frontend)
@@ -84,15 +89,20 @@ class FrameStream:
 class SpeechStream:
     """The stages that need no background: samples to the band powers of speech."""
 
-    def __init__(self, settings: FrontEndSettings) -> None:
+    def __init__(self, settings: FrontEndSettings, cleans: bool = True) -> None:
+        self._cleans, self._step, self._offset = cleans, step_samples(settings), np.zeros(2)
         self._filterbank = FilterBank(settings)
         self._voicing = Voicing(settings)
         self._gate = SpeechGate(settings.rate, settings.bands)
 
     def push(self, pcm: Pcm) -> tuple[Floats, Bools]:
         """Return the speech frames (n_frames, n_bands), and which of all the frames they are."""
+        if self._cleans:
+            pcm = without_offset(pcm, self._step, self._offset)
         spectra, powers = self._filterbank.push(pcm)
-        return self._gate.push(pcm, powers, self._voicing.push(spectra))
+        voiced = self._voicing.push(spectra)
+        tonal = is_tonal(spectra) if self._cleans and self._gate.is_opening else _NO_TONES
+        return self._gate.push(pcm, powers, voiced, tonal)
 
 
 def cut_into_pieces(pcm: Pcm, rate: int) -> list[Pcm]:

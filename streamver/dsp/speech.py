@@ -19,6 +19,7 @@ _LEVEL_PERCENTILE = 0.75
 _HANGOVER = 20  # frames kept after the power drops, so that a phrase stays in one piece
 _ARMED = 70  # frames after a voiced one in which speech is believed
 _LEAD = 30  # frames before the gate opens that pass too: it is slow to believe
+_OPENING = 20  # frames, until which tones are taken for a chime
 _LOG_FLOOR = np.float32(1e-7)  # 70 dB under the speech level
 
 _STATE = np.dtype(
@@ -45,17 +46,28 @@ class SpeechGate:
         self._vote_bytes = 2 * FRAMES_PER_VOTE * rate // FRAMES_PER_SECOND
         self._is_speech = webrtcvad.Vad(_VAD_MODE).is_speech
         self._state = np.zeros(1, _STATE)
+        self._n_passed = 0
         self._held = np.empty((_LEAD, n_bands), np.float32)
 
-    def push(self, pcm: Pcm, powers: Floats, voiced: Bools) -> tuple[Floats, Bools]:
-        """Return the frames that pass, scaled to the speech level, and which were speech."""
+    @property
+    def is_opening(self) -> bool:
+        """Whether speech has yet to get under way."""
+        return self._n_passed < _OPENING
+
+    def push(self, pcm: Pcm, powers: Floats, voiced: Bools, tonal: Bools) -> tuple[Floats, Bools]:
+        """Return the frames that pass, scaled to the speech level, and which were speech.
+
+        While it `is_opening`, `tonal` frames are ignored: a chime may announce the attempt.
+        """
         size, rate = self._vote_bytes, self._rate
         loud = _amplify(pcm, size // 2, self._state).tobytes()
         votes = [
             self._is_speech(loud[at : at + size], rate, size // 2)
             for at in range(0, len(loud), size)
         ]
-        return _select(powers, bytes(votes), voiced, self._state, self._held)
+        passed, is_speech = _select(powers, bytes(votes), voiced, tonal, self._state, self._held)
+        self._n_passed += len(passed)
+        return passed, is_speech
 
 
 @kernel
@@ -114,7 +126,7 @@ def _normalise(gate: Records, frame: Floats, scaled: Floats) -> None:
 
 @kernel
 def _select(
-    powers: Floats, votes: bytes, voiced: Bools, state: Records, held: Floats
+    powers: Floats, votes: bytes, voiced: Bools, tonal: Bools, state: Records, held: Floats
 ) -> tuple[Floats, Bools]:
     """Pass speech, each run of it after the frames that led up to it."""
     gate, is_speech = state[0], np.zeros(len(powers), np.bool_)
@@ -122,6 +134,8 @@ def _select(
     for t in range(len(powers)):
         decibels = _decibels(powers[t])
         if decibels < 1:  # digital silence says nothing about the noise floor
+            continue
+        if len(tonal) and tonal[t] and gate["spoken"].sum() < _OPENING:
             continue
         for band in range(powers.shape[1]):
             held[gate["n_held"] % _LEAD, band] = powers[t, band]

@@ -18,7 +18,7 @@ from ..factory import EngineHandle
 from ..io.audio import read_file, read_start
 from ..io.parallel import Workers
 from ..messages import Update
-from ..scoring.gallery import Gallery, Profile
+from ..scoring.gallery import Gallery, Others, Profile
 from ..scoring.step import Span, Step
 from ..settings import Settings
 from .table import MARKS, Result
@@ -53,7 +53,9 @@ def run_trials(
             log.warning("%s is not enrolled: %s", name, profile)
         else:
             profiles[name] = profile
-    site = engine.profiler.profile(*map(read_file, trials.site)) if trials.site else None
+    site = (
+        engine.profiler.profile(*map(read_file, trials.site), is_site=True) if trials.site else None
+    )
     jobs = _jobs(trials, profiles, site)
     heard = workers.map(partial(_hear, handle, marks), jobs, "scoring")
     done = {result.trial: result for results in heard for result in results}
@@ -155,10 +157,15 @@ def _jobs(trials: TrialSet, profiles: dict[str, Profile], site: Profile | None) 
 
 def _hear(handle: EngineHandle, marks: Sequence[int], job: _Job) -> list[Result]:
     engine = handle.engine()
-    gallery = engine.gallery(job.profiles, job.site)
-    seconds = max(handle.settings.decision.max_seconds, *marks) + 1
-    return [
-        result
-        for path, trials in job.clips
-        for result in run_clip(engine, gallery, read_start(path, seconds), trials, marks)
-    ]
+    seconds, results = max(engine.decision.max_seconds, *marks) + 1, []
+    everyone = engine.gallery(job.profiles, Others(job.site))
+    for path, trials in job.clips:
+        clip = read_start(path, seconds)
+        if claimed := [trial for trial in trials if len(trial.speakers) == 1]:
+            results += run_clip(engine, everyone, clip, claimed, marks)
+        for trial in (trial for trial in trials if len(trial.speakers) > 1):
+            # Each is normalised by the others in its own trial, so the clip is heard again.
+            if enrolled := {n: job.profiles[n] for n in trial.speakers if n in job.profiles}:
+                gallery = engine.gallery(enrolled, Others(job.site, peers=enrolled))
+                results += run_clip(engine, gallery, clip, [trial], marks)
+    return results

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..dsp.arrays import Pcm
 from ..engine import Engine
 from ..io.audio import RATE
-from ..scoring.gallery import Profile
+from ..scoring.gallery import Others, Profile
 from .run import run_clip
 from .trials import Trial
 
@@ -30,13 +30,16 @@ def expect(engine: Engine, voices: Sequence[Pcm], enrolled: Sequence[Profile]) -
     n_clip = int(engine.decision.max_seconds * RATE)
     outcomes: dict[bool | None, list[bool]] = {True: [], False: []}
     for n, voice in enumerate(voices):
-        site = engine.profiler.profile(*voices[:n], *voices[n + 1 :])
+        site = engine.profiler.profile(*voices[:n], *voices[n + 1 :], is_site=True)
         starts = range(0, max(len(voice) - n_clip, 0) + 1, n_clip)[:_MAX_CLIPS]
         attempts = [(profile, start, False) for profile in enrolled for start in starts]
         if len(voice) >= 3 * n_clip:
             attempts.append((engine.profiler.profile(voice[:-n_clip]), len(voice) - n_clip, True))
         for profile, start, is_owner in attempts:
-            gallery, clip = engine.gallery({"": profile}, site), voice[start : start + n_clip]
+            gallery, clip = (
+                engine.gallery({"": profile}, Others(site)),
+                voice[start : start + n_clip],
+            )
             (result,) = run_clip(engine, gallery, (clip, RATE), [Trial(("",), "", is_owner)])
             outcomes[is_owner].append(result.decision == "accept")
     strangers, owners = outcomes[False], outcomes[True]

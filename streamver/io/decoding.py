@@ -88,7 +88,8 @@ def decoding(source: Source) -> Iterator[Decoder]:
             file = _prepared(stack.enter_context(_opened(source)))
             is_cut = _is_cut(file)
             # With no protocol allowed, a playlist cannot make FFmpeg open anything else.
-            options = {"protocol_whitelist": "none"}
+            # Searching further packets for a hidden codec would take longer than decoding.
+            options = {"protocol_whitelist": "none", "max_probe_packets": "1"}
             container = av.open(file, "r", container_options=options, metadata_errors="replace")
             yield Decoder(stack.enter_context(container), name, is_cut)
     except av.FFmpegError as error:

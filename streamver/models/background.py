@@ -19,12 +19,14 @@ from .adaptation import Adaptation, Eigenchannels, Model
 from .calibration import Calibration
 from .constants import Constants
 from .migration import fingerprint, model_from_format_1
+from .quality import QualityModel
 from .tree import Tree
 from .voiceprint import Network
 
 VERSION = 2
 DATA = Path(__file__).parents[1] / "data"
 BUNDLED = DATA / "background.npz"
+BUNDLED_WITH_0_2 = DATA / "background-0.2.npz"
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -101,6 +103,12 @@ class Background:
         return Network.from_arrays(arrays) if arrays else None
 
     @cached_property
+    def quality(self) -> QualityModel | None:
+        """What an enrolment's spectrum says about its channel, if that was trained."""
+        arrays = under("quality", self.arrays)
+        return QualityModel(**arrays) if arrays else None
+
+    @cached_property
     def cohort(self) -> list[Model]:
         """The impostor models that T-norm compares with."""
         stacked = under("cohort", self.arrays)
@@ -124,7 +132,7 @@ class Background:
         settings, tree = self.header.frontend, self.tree
         n_nodes, n_dims = len(tree.left), settings.coefficients * (settings.deltas + 1)
         sizes = [settings.bands, settings.coefficients, settings.coefficients, n_dims]
-        vectors = [getattr(self.frontend, field.name) for field in fields(FrontEnd)[1:]]
+        vectors = [getattr(self.frontend, field.name) for field in fields(FrontEnd)[1:5]]
         parents = np.flatnonzero(tree.left)
         sound = (
             [vector.shape for vector in vectors] == [(size,) for size in sizes]
@@ -161,4 +169,5 @@ class Background:
         fit = all(
             self.arrays[name].shape == shapes[name] for name in shapes.keys() & self.arrays.keys()
         )
+        fit &= not self.quality or self.quality.fits()
         return fit and (not self.network or self.network.fits(self.header.frontend.bands))

@@ -53,6 +53,11 @@ class Fit(msgspec.Struct, frozen=True):
     allowance: float = 0.0  # on top of a threshold, for settings that give strangers more chances
     trusted_seconds: float = 0.0  # with less speech than this, evidence in favour counts less
 
+    @property
+    def weighs_voices(self) -> bool:
+        """Whether it normalises by other people's voiceprints or embeddings."""
+        return any("door_" in term for term in self.weights)
+
 
 class Calibration(msgspec.Struct, frozen=True):
     """What `train` measured, and with which model and settings."""
@@ -96,6 +101,7 @@ class StageCalibration(msgspec.Struct, frozen=True):
     constants: StageConstants
     alone: Fit
     with_site: Fit
+    stranger_weights: list[float] = []  # on the quality model's features; none in format 2
     pooling_probe: list[float] = []  # none in format 2
     version: int = STAGE_VERSION
 

@@ -19,40 +19,35 @@ Milliseconds = Annotated[int, Meta(ge=100, multiple_of=20)]
 class Constants(msgspec.Struct, frozen=True):
     """The first stage's."""
 
-    # What a linear calibration turns into evidence
-    fused_score: Weights = msgspec.field(
-        default_factory=lambda: {
-            "cosine": 1,
-            "cosine*narrowness": -0.055,
-            "tree_score": 0.1,
-            "site_score": -0.009,
-            "consistency": -0.57,
-            "occupancy": -0.21,
-        }
-    )
+    # Stands in for the evidence while there is no calibration
+    fused_score: Weights = msgspec.field(default_factory=lambda: {"cosine": 1, "tree_score": 0.1})
 
     # The measures
     min_frames: Annotated[int, Meta(ge=1)] = 20  # fewer give scores that mean nothing
     score_limit: Positive = 3.0  # a shared door can raise the tree's score without limit
+    score_cap: Positive = 10.0
+    narrow_below_hz: int = 12_000  # an attempt at a lower rate meets the narrow-band traits
     rare_weight: Positive = 5e-4  # keeps rare leaves from ruling the occupancy
     segment_frames: Annotated[int, Meta(ge=20)] = 200  # between which consistency is measured
-    consistency_range: Range = (0.33, 0.7)  # a low value lowers the bar, so it is held to this
+    consistency_range: Range = (0.2, 0.8)  # a low value lowers the bar, so it is held to this
     treble_range: Range = (-2.2, -1.3)  # the top bands' log power, from narrow band to wide
 
     # The sequential test
     step_ms: Milliseconds = 100
     reject_below: float = -3.0
     rise_seconds: Range = (1.0, 4.0)  # of speech, over which the bound for a reject rises
-    min_crowd: int = 3  # candidates, from which on the others' evidence corrects the leader's
-    crowd_weight: float = 0.2
-    usual_crowd: float = -1.0
-    most_relief: float = 0.8
+
+    # What an enrolment must be like
+    speed_range: Range = (0.845, 1.32)  # as its spectrum suggests
+    max_separation: float = 0.27  # between two groups of its segments
+    same_person_cosine: float = 0.3  # across recordings, in which one voice may sound different
 
 
 class StageConstants(msgspec.Struct, frozen=True):
     """The second stage's."""
 
     enrolment_pieces: Annotated[int, Meta(ge=1)] = 6
+    consistency_range: Range = (0.5, 0.9)
 
     # The schedule
     least_speech_seconds: Positive = 0.8  # for any rescoring

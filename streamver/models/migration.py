@@ -10,9 +10,13 @@ from ..io.archive import Arrays, Json, digest
 from .calibration import STAGE_VERSION
 from .constants import Weights
 
+FORMER_BUNDLED = "61905d53b7de086af7a9a2b9"  # the fingerprint of the model that came with 0.2.0
+
 _CONSTANTS = {
     "min_frames": 20,
     "score_limit": 3.0,
+    "score_cap": 10.0,
+    "narrow_below_hz": 0,
     "rare_weight": 5e-4,
     "segment_frames": 200,
     "consistency_range": [0.33, 0.7],
@@ -20,13 +24,13 @@ _CONSTANTS = {
     "step_ms": 100,
     "reject_below": -3.0,
     "rise_seconds": [1.0, 4.0],
-    "min_crowd": 3,
-    "crowd_weight": 0.2,
-    "usual_crowd": -1.0,
-    "most_relief": 0.8,
+    "speed_range": [0.0, 100.0],
+    "max_separation": 0.24,
+    "same_person_cosine": 0.42,
 }
 _STAGE_CONSTANTS = {
     "enrolment_pieces": 6,
+    "consistency_range": [0.0, 1.0],
     "least_speech_seconds": 0.8,
     "first_speech_seconds": 1.2,
     "first_ms": 2_000,

@@ -34,6 +34,23 @@ class BackEnd:
         return evidence
 
 
+class PeerBackEnd(BackEnd):
+    """The lesser of two: the usual evidence, and that with the peers as this door's voices.
+
+    `shift` puts the second on the scale of the first's threshold.
+    """
+
+    def __init__(self, usual: BackEnd, with_site: Weights, shift: float) -> None:
+        weights = {term.replace("door_", "peer_"): weight for term, weight in with_site.items()}
+        super().__init__(weights | {"bias": weights["bias"] + shift})
+        self._usual = usual
+
+    def evidence(self, measures: Floats) -> Floats:
+        """As `BackEnd.evidence`."""
+        lesser: Floats = np.minimum(self._usual.evidence(measures), super().evidence(measures))
+        return lesser
+
+
 @kernel
 def _weigh(measures: Floats, factors: Ints, weights: Floats) -> Floats:
     totals = np.zeros(len(measures))

@@ -1,6 +1,7 @@
 """The measures that the back end weighs: how alike the voices are, and how easily that comes."""
 
 import math
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -24,9 +25,31 @@ class Measure(IntEnum):
     HASTE = 9  # 1 / sqrt(seconds of speech)
     EMBEDDING = 10  # the cosine between the second stage's embeddings
     FIRST_STAGE = 11  # the first stage's evidence
+    EMBEDDING_CONSISTENCY = 12  # the mean cosine between the embeddings of the enrolment's pieces
+    NOVELTY = 13  # how unlike an ordinary door's the enrolment's spectrum is
+    STRANGER_EMBEDDING = 14  # strangers' mean EMBEDDING, as predicted from that spectrum
+    CAPPED_SCORE = 15  # Z_SCORE up to `score_cap`; what it has beyond TREE_SCORE is mostly channel
+
+    # With m the mean of the door's other voices, e the enrolment and x the attempt:
+    DOOR_COSINE = 16  # (m . e + m . x) / 2, of voiceprints
+    DOOR_EMBEDDING = 17  # the same of embeddings
+    DOOR_SIMILARITY = 18  # the mean cosine among those voices' voiceprints
+    # The same for other enrolled people, wherever they were recorded:
+    PEER_COSINE = 19
+    PEER_EMBEDDING = 20
+    PEER_SIMILARITY = 21
 
 
 N_MEASURES = len(Measure)
+DOOR_MEASURES = Measure.DOOR_COSINE, Measure.DOOR_EMBEDDING, Measure.DOOR_SIMILARITY
+PEER_MEASURES = Measure.PEER_COSINE, Measure.PEER_EMBEDDING, Measure.PEER_SIMILARITY
+
+
+def mean_cosine(groups: Sequence[Floats]) -> float:
+    """Over all pairs of unit vectors within each of `groups`; 1 if there is no pair."""
+    total = sum((vectors.sum(0) ** 2).sum() - len(vectors) for vectors in groups)
+    n_pairs = sum(len(vectors) * (len(vectors) - 1) for vectors in groups)
+    return float(total / n_pairs) if n_pairs else 1.0
 
 
 @kernel
@@ -67,23 +90,25 @@ def measure(
     z_norms: Floats,
     voiceprints: Floats,
     occupancies: Floats,
-    qualities: Floats,
+    known: Floats,
     speech_seconds: float,
     score_limit: float,
+    score_cap: float,
 ) -> Floats:
-    """The first stage's measures of the speech so far, (n_candidates, N_MEASURES)."""
-    scores, table = t_norm(totals, cohort), np.zeros((len(z_norms), N_MEASURES))
+    """Complete the `known` measures (n_candidates, N_MEASURES) with those of the speech so far."""
+    scores, table = t_norm(totals, cohort), known.copy()
     site_score = max(scores[-1], 0.0) if len(scores) > len(table) else 0.0
     for n, row in enumerate(table):
         z_score = (scores[n] - z_norms[n, 0]) / z_norms[n, 1]
-        row[Measure.BIAS] = 1
         row[Measure.T_SCORE] = scores[n]
         row[Measure.Z_SCORE] = z_score
         row[Measure.TREE_SCORE] = score_limit * math.tanh(z_score / score_limit)
         row[Measure.SITE_SCORE] = site_score
-        row[Measure.COSINE] = _dot(voiceprints[n], voiceprint)
+        row[Measure.CAPPED_SCORE] = min(z_score, score_cap)
+        row[Measure.COSINE] = _dot(voiceprints[n, 0], voiceprint)
+        row[Measure.DOOR_COSINE] += _dot(voiceprints[n, 1], voiceprint) / 2
+        row[Measure.PEER_COSINE] += _dot(voiceprints[n, 2], voiceprint) / 2
         row[Measure.OCCUPANCY] = _dot(occupancies[n], occupancy)
-        row[Measure.CONSISTENCY], row[Measure.NARROWNESS] = qualities[n]
         row[Measure.HASTE] = 1 / math.sqrt(speech_seconds)
     return table
 

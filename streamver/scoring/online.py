@@ -46,8 +46,9 @@ class OnlineScorer:
         max_seconds: float,
         score_interval_ms: int,
     ) -> None:
-        self._gallery, self._backend, self._rescorer = gallery, backend, rescorer
+        self._z_norms, self._backend, self._rescorer = gallery.z_norms, backend, rescorer
         self._constants, settings = background.header.constants, background.header.frontend
+        self._rows = gallery.narrow if rate < self._constants.narrow_below_hz else gallery.wide
         self._resampler = Resampler(rate, settings.rate)
         self._most_at_once = math.ceil((max_seconds + 1) * rate)
 
@@ -63,7 +64,7 @@ class OnlineScorer:
         self._frames = FrameStream(background.frontend)
         self._voiceprint = VoiceprintStream(background.network)
         self._score, self._banks = cohort.scorer.score, (gallery.bank, cohort.bank)
-        self._totals = np.zeros(len(gallery.names) + gallery.has_site), np.zeros(cohort.size)
+        self._totals = np.zeros(gallery.n_models), np.zeros(cohort.size)
         self._leaf_weights = background.tree.leaf_weights
         self._counts = np.zeros_like(self._leaf_weights)
 
@@ -97,7 +98,9 @@ class OnlineScorer:
             self._done,
         )
         if self._rescorer and step.decides:
-            return step._replace(rescoring=self._rescorer.due(step, self._span))
+            return step._replace(
+                rescoring=self._rescorer.due(step, self._span, self._rows.embeddings)
+            )
         return step
 
     def _hear(self, n_samples: int) -> None:
@@ -112,17 +115,18 @@ class OnlineScorer:
                 add_counts(alignment.nodes, alignment.shares, self._counts)
 
     def _measure(self) -> Floats:
-        gallery, constants = self._gallery, self._constants
+        rows, constants = self._rows, self._constants
         return measure(
             *self._totals,
             self._voiceprint.current(),
             occupancy_of(self._counts, self._n_frames, self._leaf_weights, constants.rare_weight),
-            gallery.z_norms,
-            gallery.voiceprints,
-            gallery.occupancies,
-            gallery.qualities,
+            self._z_norms,
+            rows.voiceprints,
+            rows.occupancies,
+            rows.measures,
             self._n_speech / FRAMES_PER_SECOND,
             constants.score_limit,
+            constants.score_cap,
         )
 
     def _span(self, start_ms: int, end_ms: int) -> Pcm:

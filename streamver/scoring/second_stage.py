@@ -20,8 +20,7 @@ from ..models.hub import locate
 from ..models.migration import stage_from_format_2
 from ..settings import ConfirmSettings
 from .backend import BackEnd
-from .gallery import Gallery
-from .measures import Measure
+from .measures import Measure, mean_cosine
 from .schedule import Schedule
 from .step import Rescoring, Step
 
@@ -35,6 +34,7 @@ class SecondStage:
 
     embed: Callable[[Pcm], Floats]
     constants: StageConstants
+    stranger_weights: Sequence[float] = ()
     calibration: StageCalibration | None = None
 
     @classmethod
@@ -56,34 +56,49 @@ class SecondStage:
             )
         if calibration.background != background.fingerprint:
             raise ModelError(f"the [confirm] calibration is for another background model; {remedy}")
-        return cls(embedder.embed, calibration.constants, calibration)
+        return cls(embedder.embed, calibration.constants, calibration.stranger_weights, calibration)
 
     @property
     def identity(self) -> str:
         """Changes with anything that changes an enrolment's embedding."""
         probe = self.calibration.probe if self.calibration else []
-        return hashlib.sha256(msgspec.json.encode([probe, self.constants])).hexdigest()[:16]
+        return hashlib.sha256(
+            msgspec.json.encode([probe, self.constants, self.stranger_weights])
+        ).hexdigest()[:16]
 
-    def enrol(self, pieces: Sequence[tuple[int, Pcm]]) -> Floats:
-        """The mean over a few pieces that are mostly speech. Each comes with its speech frames."""
-        pieces = [(n_frames, pcm) for n_frames, pcm in pieces if len(pcm) >= RATE // 10]
-        most = max(n_frames for n_frames, _ in pieces)
-        spoken = [(n_frames, pcm) for n_frames, pcm in pieces if n_frames >= most / 3]
-        chosen = spoken[:: -(-len(spoken) // self.constants.enrolment_pieces)]
-        return _unit([(1 + n_frames) * self.embed(pcm) for n_frames, pcm in chosen])
+    def enrol(self, recordings: Sequence[Sequence[tuple[int, Pcm]]]) -> tuple[Floats, float]:
+        """One voice's embedding and its consistency, from each recording's `pieces`.
+
+        It is the mean over a few pieces that are mostly speech.
+        """
+        pieces = [
+            (r, *own)
+            for r, some in enumerate(recordings)
+            for own in some
+            if len(own[1]) >= RATE // 10
+        ]
+        most = max(n_frames for _, n_frames, _ in pieces)
+        spoken = [piece for piece in pieces if piece[1] >= most / 3]
+        origins, n_frames, audio = zip(
+            *spoken[:: -(-len(spoken) // self.constants.enrolment_pieces)], strict=True
+        )
+        embeddings = np.array([self.embed(pcm) for pcm in audio])
+        consistency = mean_cosine([embeddings[np.equal(origins, r)] for r in set(origins)])
+        total = _unit([(1 + n) * own for n, own in zip(n_frames, embeddings, strict=True)])
+        return total, float(np.clip(consistency, *self.constants.consistency_range))
 
 
 class Rescorer:
     """One stream's second stage. It embeds no span twice."""
 
-    def __init__(
-        self, stage: SecondStage, backend: BackEnd, gallery: Gallery, min_speech_seconds: float
-    ) -> None:
-        self._embed, self._backend, self._gallery = stage.embed, backend, gallery
+    def __init__(self, stage: SecondStage, backend: BackEnd, min_speech_seconds: float) -> None:
+        self._embed, self._backend = stage.embed, backend
         self._schedule = Schedule(stage.constants, min_speech_seconds)
         self._embedded: dict[tuple[int, int], Floats] = {}
 
-    def due(self, step: Step, audio: Callable[[int, int], Pcm]) -> Rescoring | None:
+    def due(
+        self, step: Step, audio: Callable[[int, int], Pcm], enrolled: Floats
+    ) -> Rescoring | None:
         """Take the next step that decides; return the rescoring that is due at it, if any."""
         spans, first_stage = self._schedule.due(step), step.measures
         if not spans or first_stage is None:
@@ -94,7 +109,10 @@ class Rescorer:
             for start, end in set(spans) - self._embedded.keys():
                 self._embedded[start, end] = (end - start) * self._embed(audio(start, end))
             embedding, table = _unit([self._embedded[span] for span in spans]), first_stage.copy()
-            table[:, Measure.EMBEDDING] = self._gallery.embeddings @ embedding
+            own, door, peers = (enrolled @ embedding).T
+            table[:, Measure.EMBEDDING] = own
+            table[:, Measure.DOOR_EMBEDDING] += door / 2
+            table[:, Measure.PEER_EMBEDDING] += peers / 2
             table[:, Measure.FIRST_STAGE] = step.evidence
             return table
 

@@ -68,13 +68,8 @@ class SequentialTest:
         evidence = step.evidence if self._rescored is None else self._rescored
         if step.measures is None or evidence is None:
             return StepDecision()
-        best, own = int(evidence.argmax()), self._constants
-        most = evidence.item(best)
-        if len(evidence) >= own.min_crowd and not self._stage:
-            # The other candidates show how a stranger fares at this door.
-            others = (float(evidence.sum()) - most) / (len(evidence) - 1)
-            most += min(own.crowd_weight * (own.usual_crowd - others), own.most_relief)
-        return StepDecision(best, step.measures.item(best, Measure.T_SCORE), most)
+        best = int(evidence.argmax())
+        return StepDecision(best, step.measures.item(best, Measure.T_SCORE), evidence.item(best))
 
 
 def _ending(leader: StepDecision, verdict: Verdict, reason: Reason) -> StepDecision:

@@ -14,9 +14,9 @@ from ..dsp.landmarks import landmarks
 from ..errors import ModelError, StoreError
 from ..io import archive
 from ..io.audio import read_file
-from ..scoring.gallery import Profile
+from ..scoring.gallery import Profile, Traits
 from .profiler import Profiler
-from .snapshot import Fault, Member, Snapshot
+from .snapshot import Fault, Member, Snapshot, peer_keys
 from .store import SHELVES, Record, Shelf, Stamp, Store
 
 _RETRY_SECONDS = 5.0
@@ -37,6 +37,7 @@ class ProfileCache:
         self._store, self._profiler = store, profiler
         self._members: dict[str, Member] = {}
         self._faults: dict[str, tuple[Fault, float]] = {}  # and when to try again
+        self._peers: tuple[object, list[Member]] = object(), []
         self._snapshot, self._lock = Snapshot(), threading.Lock()
 
     def inherit(self, other: "ProfileCache") -> None:
@@ -56,6 +57,16 @@ class ProfileCache:
         if isinstance(found, Fault):
             raise StoreError(found.cause)
         return found
+
+    def peers(self) -> list[Member]:
+        """As `Snapshot.peers`, without loading anyone else."""
+        if (version := self._store.version()) != self._peers[0]:
+            members = []
+            for key in peer_keys(self._store.listing()[0]):
+                with suppress(StoreError):
+                    members.append(self.member(key))
+            self._peers = version, [member for member in members if member]
+        return self._peers[1]
 
     def snapshot(self, seconds: float = math.inf, first: Collection[str] = ()) -> Snapshot:
         """The whole store; the same object while nothing changes.
@@ -94,9 +105,12 @@ class ProfileCache:
 
     def save(self, key: str, record: Record, profile: Profile, marks: Floats) -> None:
         """Keep a profile on disk. Call it while the store is locked."""
-        arrays = profile._asdict() | {"landmarks": marks}
-        del arrays["model"]
-        arrays |= archive.nest("model", profile.model)
+        arrays = archive.nest("model", profile.model) | {
+            "z_norm": profile.z_norm,
+            "landmarks": marks,
+        }
+        arrays |= archive.nest("wide", profile.wide._asdict())
+        arrays |= archive.nest("narrow", profile.narrow._asdict())
         origin = _Origin(record.revision, self._profiler.identity)
         archive.save(self._store.cache_path(key), _VERSION, origin, arrays, 0o600)
 
@@ -119,11 +133,17 @@ class ProfileCache:
         return member
 
     def _read(self, key: str, shelf: Shelf) -> Member:
-        with self._store.open(key, shelf) as (record, wavs, stamp):
+        with self._store.open(key, shelf) as (record, wavs, stamp, former):
             if cached := self._cached(key, record):
-                return Member(record.name, stamp, *cached)
+                return Member(record.name, stamp, record.door, *cached)
             audio = [read_file(wav) for wav in wavs]
-        member = Member(record.name, stamp, self._profiler.profile(*audio), landmarks_of(audio))
+        member = Member(
+            record.name,
+            stamp,
+            record.door,
+            self._profiler.profile(*audio, is_site=shelf == "sites"),
+            landmarks_of(audio, former),
+        )
         # A store that is read-only, full or in use still serves.
         with suppress(StoreError), self._store.locked(0):
             if self._store.stamp(key, shelf) == stamp:
@@ -131,18 +151,21 @@ class ProfileCache:
         return member
 
     def _cached(self, key: str, record: Record) -> tuple[Profile, Floats] | None:
-        with suppress(ModelError, KeyError):
+        with suppress(ModelError, KeyError, TypeError):
             path, readers = self._store.cache_path(key), {_VERSION: archive.as_stored}
             origin, arrays = archive.load(path, _Origin, readers)
             if origin == _Origin(record.revision, self._profiler.identity):
-                fields = map(arrays.__getitem__, Profile._fields[1:])
-                return Profile(archive.under("model", arrays), *fields), arrays["landmarks"]
+                wide, narrow = (Traits(**archive.under(b, arrays)) for b in ("wide", "narrow"))
+                profile = Profile(archive.under("model", arrays), arrays["z_norm"], wide, narrow)
+                return profile, arrays["landmarks"]
         return None
 
 
-def landmarks_of(audio: Iterable[Pcm]) -> Floats:
-    """The landmarks of all of an entry's recordings."""
-    return np.concatenate([landmarks(pcm) for pcm in audio])
+def landmarks_of(audio: Iterable[Pcm], former: bytes) -> Floats:
+    """The landmarks of an entry's recordings, and of those that they replaced."""
+    return np.concatenate(
+        [np.frombuffer(former, np.float32).reshape(-1, 2), *map(landmarks, audio)]
+    )
 
 
 def _outline(snapshot: Snapshot) -> object:

@@ -7,6 +7,7 @@ import numpy as np
 from ..dsp.arrays import Floats
 from ..errors import EnrolmentError
 from ..io.audio import RATE
+from ..models.constants import Constants
 from .formats import likely_format
 from .recording import Recording
 
@@ -15,8 +16,6 @@ ENOUGH_SPEECH_SECONDS = 20.0
 MAX_CLIPPED_SHARE = 0.02
 
 _MIN_PRINTS = 2  # a second person must speak for this many, of two seconds each
-_MAX_SEPARATION = 0.24
-_SAME_PERSON_COSINE = 0.42  # across recordings, in which one voice may sound quite different
 
 
 def check_sound(recordings: Sequence[Recording], least_seconds: float = MIN_SPEECH_SECONDS) -> None:
@@ -40,14 +39,24 @@ def check_sound(recordings: Sequence[Recording], least_seconds: float = MIN_SPEE
         )
 
 
-def check_one_voice(prints: Sequence[Floats]) -> None:
+def check_speed(speed: float, constants: Constants) -> None:
+    """Refuse audio whose voice is far too low or too high: all such voices sound alike."""
+    if not constants.speed_range[0] < speed < constants.speed_range[1]:
+        how = "slowed down" if speed < 1 else "sped up"
+        raise EnrolmentError(
+            f"the audio sounds {how}, and no calibration covers that; check that the sender "
+            "declares its true sample rate and channel count"
+        )
+
+
+def check_one_voice(prints: Sequence[Floats], constants: Constants) -> None:
     """Refuse two people, given the voiceprints of each recording's segments."""
     for own in prints:
-        if _separation(own) > _MAX_SEPARATION:
+        if _separation(own) > constants.max_separation:
             raise EnrolmentError("two different people seem to speak in this recording")
     total = sum(own.sum(0) for own in prints)
     for own in prints if len(prints) > 1 else ():
-        if _cosine(own.sum(0), total - own.sum(0)) < _SAME_PERSON_COSINE:
+        if _cosine(own.sum(0), total - own.sum(0)) < constants.same_person_cosine:
             raise EnrolmentError("these recordings seem to be of two different people")
 
 

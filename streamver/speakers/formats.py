@@ -4,13 +4,14 @@ import numpy as np
 
 from ..dsp.arrays import Floats, Pcm
 
-_N_SAMPLES = 1 << 19
+_N_SAMPLES = 1 << 16
 _SMOOTHER = 0.6  # how much less rough another reading must be
 
 
 def likely_format(pcm: Pcm) -> str | None:
     """The format in which the bytes of `pcm` are far smoother, as speech is, than they are now."""
-    raw = np.ascontiguousarray(pcm[: min(len(pcm) // 2 * 2, _N_SAMPLES)])
+    start = max(len(pcm) - _N_SAMPLES, 0) // 4 * 2  # from the middle, where there is speech
+    raw = np.ascontiguousarray(pcm[start : min(len(pcm) // 2 * 2, start + _N_SAMPLES)])
     if len(raw) < 1000:
         return None
     codes = ~raw.view(np.uint8)

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from ..dsp.arrays import Floats
 from ..scoring.gallery import Gallery, Profile
 from .store import Stamp
+
+_MAX_PEERS = 20
 
 
 class Member(NamedTuple):
@@ -14,6 +17,7 @@ class Member(NamedTuple):
 
     name: str
     stamp: Stamp
+    door: str | None  # through which they enrolled
     profile: Profile
     landmarks: Floats  # of the recordings, against replay
 
@@ -29,7 +33,6 @@ class Candidates(NamedTuple):
     """Those who may be speaking in an attempt, by name, and the gallery made of them."""
 
     members: Mapping[str, Member]
-    site: Member | None
     gallery: Gallery
 
 
@@ -48,7 +51,19 @@ class Snapshot:
         known = self.speakers.get(key) or self.faults.get(key)
         return known.stamp if known else None
 
+    @cached_property
+    def peers(self) -> list[Member]:
+        """The speakers who normalise the others' scores."""
+        return [
+            self.speakers[key] for key in peer_keys({k: m.stamp for k, m in self.speakers.items()})
+        ]
+
     @property
     def problems(self) -> list[str]:
         """All that someone should mend."""
         return [*(fault.cause for fault in self.faults.values()), *self.strays]
+
+
+def peer_keys(stamps: Mapping[str, Stamp]) -> list[str]:
+    """The speakers who enrolled last: their audio is the most like the door's today."""
+    return sorted(stamps, key=lambda key: (stamps[key][2], key))[-_MAX_PEERS:]

@@ -48,11 +48,14 @@ class Record(msgspec.Struct, frozen=True):
     speech_seconds: float
     revision: str  # changes with every write
     version: int = VERSION
+    door: str | None = None  # through which all of it was recorded, if that is known
 
     @classmethod
-    def new(cls, name: str, recordings: int, speech_seconds: float) -> Self:
+    def new(
+        cls, name: str, recordings: int, speech_seconds: float, door: str | None = None
+    ) -> Self:
         """A record with a revision of its own."""
-        return cls(name, recordings, round(speech_seconds, 2), uuid.uuid4().hex)
+        return cls(name, recordings, round(speech_seconds, 2), uuid.uuid4().hex, door=door)
 
 
 class Entry(NamedTuple):
@@ -61,6 +64,7 @@ class Entry(NamedTuple):
     record: Record
     wavs: Iterator[bytes]
     stamp: Stamp
+    former: bytes  # landmarks of the recordings that these replaced, against replay
 
 
 class Store:
@@ -141,17 +145,22 @@ class Store:
                 raise StoreError(f"{path} has format {record.version}; upgrade streamver")
             if key_of(record.name, shelf) != key:
                 raise StoreError(f"{path} is a misplaced copy of {record.name!r}; delete it")
-            yield Entry(record, (read(f"{n}.wav") for n in range(record.recordings)), stamp)
+            former = read("former.f32") if "former.f32" in content.namelist() else b""
+            yield Entry(record, (read(f"{n}.wav") for n in range(record.recordings)), stamp, former)
             if _stamp(os.fstat(file.fileno()))[:3] != stamp[:3]:
                 raise StoreError(f"{path} is still being written")
 
-    def write(self, record: Record, wavs: Iterable[bytes], shelf: Shelf = "speakers") -> None:
+    def write(
+        self, record: Record, wavs: Iterable[bytes], shelf: Shelf = "speakers", former: bytes = b""
+    ) -> None:
         """Store an entry, in place of any of that name. Call it while `locked`."""
         path = self.root / shelf / f"{key_of(record.name, shelf)}.zip"
         with replacing(path) as file, zipfile.ZipFile(file, "w") as entry:
             entry.writestr("record.json", msgspec.json.encode(record))
             for n, wav in enumerate(wavs):
                 entry.writestr(f"{n}.wav", wav)
+            if former:
+                entry.writestr("former.f32", former)
 
     def remove(self, name: str, shelf: Shelf = "speakers") -> None:
         """Delete an entry and everything that was made from it."""

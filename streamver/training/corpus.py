@@ -1,8 +1,11 @@
 """A corpus on disk, and the simulated recordings that training makes from it."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import soxr
@@ -15,7 +18,9 @@ from .channels import Channel, ChannelFactory
 
 # Played a little slower or faster, a voice is as good as another person's.
 SPEEDS = (1.0, 0.925, 1.08, 0.855, 1.16)
-N_CHANNELS = 1_000
+N_CHANNELS = 2_000
+_FAULT_SHARE = 0.4  # of the channels that models are trained through
+_VOICE_SECONDS = 30
 _MAX_FILE_SECONDS = 300
 _MAX_FILES = 20
 
@@ -28,13 +33,28 @@ class Talker:
     files: tuple[Path, ...]
     seconds: float
     sex: str  # "f" or "m" if the folder's name starts with "f-" or "m-", else empty
+    group: str = ""  # the letter after that, if digits follow it: "c" in "f-c12", for a child
+
+    @property
+    def is_child(self) -> bool:
+        """No model of an individual child is kept."""
+        return self.group == "c"
+
+    @property
+    def kind(self) -> tuple[str, str]:
+        """People of one kind are the hardest to tell apart."""
+        return self.sex, self.group
+
+    def read_start(self, rate: int, seconds: float) -> Floats:
+        """The start of the first occasion."""
+        return _read(self.files[0], rate, seconds)
 
     def read(self, rate: int) -> list[Floats]:
         """The occasions, longest first."""
         return sorted((_read(path, rate) for path in self.files), key=len, reverse=True)
 
 
-def find_talkers(corpus: Path) -> list[Talker]:
+def find_talkers(corpus: Path, first_number: int = 0) -> list[Talker]:
     """List a corpus that has one folder per speaker."""
     if not corpus.is_dir():
         raise AudioError(f"the corpus {corpus} is not a folder")
@@ -42,15 +62,10 @@ def find_talkers(corpus: Path) -> list[Talker]:
     talkers: list[Talker] = []
     for folder in folders:
         if files := audio_files(folder)[:_MAX_FILES]:
-            sex = folder.name[0] if folder.name.startswith(("f-", "m-")) else ""
-            talkers.append(
-                Talker(
-                    len(talkers),
-                    files,
-                    sum(min(duration(file), _MAX_FILE_SECONDS) for file in files),
-                    sex,
-                )
-            )
+            label = re.match(r"([fm])-(?:([a-z])\d)?", folder.name)
+            sex, group = label.groups("") if label else ("", "")
+            seconds = sum(min(duration(file), _MAX_FILE_SECONDS) for file in files)
+            talkers.append(Talker(first_number + len(talkers), files, seconds, sex, group))
     return talkers
 
 
@@ -63,6 +78,12 @@ class Simulation:
     enabled: bool = True
     rooms: tuple[Path, ...] = ()
     noises: tuple[Path, ...] = ()
+    voices: tuple[Path, ...] = ()  # who may talk in the background
+
+    def with_voices(self, talkers: Sequence[Talker]) -> Self:
+        """Let some of the adults among `talkers` talk in the background."""
+        adults = [own for own in talkers if not own.is_child and own.seconds >= _VOICE_SECONDS]
+        return replace(self, voices=tuple(own.files[0] for own in adults[:: 1 + len(adults) // 60]))
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """Random numbers that depend on nothing but the seed and `purpose`."""
@@ -71,11 +92,11 @@ class Simulation:
     def training_channel(self, rng: np.random.Generator) -> Channel | None:
         """One of the channels that models are trained through, or now and then none."""
         number = int(rng.integers(N_CHANNELS))
-        return self.channel(number) if rng.random() < 0.85 else None
+        return _channel(self, number) if rng.random() < 0.85 and self.enabled else None
 
-    def channel(self, number: int) -> Channel | None:
-        """The same one for the same number. From N_CHANNELS on, none is used in training."""
-        return _channel(self, number) if self.enabled else None
+    def draw(self, rng: np.random.Generator, fault_share: float) -> Channel | None:
+        """A channel that no model was trained through."""
+        return _factory(self).draw(rng, fault_share) if self.enabled else None
 
     def record(self, speech: Floats, channel: Channel | None, rng: np.random.Generator) -> Pcm:
         """What `channel` delivers of `speech`."""
@@ -96,16 +117,17 @@ def excerpt(speech: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
 
 @lru_cache(N_CHANNELS)
 def _channel(simulation: Simulation, number: int) -> Channel:
-    return _factory(simulation).draw(simulation.rng(0, number))
+    return _factory(simulation).draw(simulation.rng(0, number), _FAULT_SHARE)
 
 
 @lru_cache(1)
 def _factory(simulation: Simulation) -> ChannelFactory:
     rooms = [_read(path, simulation.rate) for path in simulation.rooms]
     noises = [_read(path, simulation.rate) for path in simulation.noises]
-    return ChannelFactory(simulation.rate, rooms, noises)
+    voices = [_read(path, simulation.rate, _VOICE_SECONDS) for path in simulation.voices]
+    return ChannelFactory(simulation.rate, rooms, noises, voices)
 
 
-def _read(path: Path, rate: int) -> Floats:
-    pcm, own_rate = read_start(path, _MAX_FILE_SECONDS)
+def _read(path: Path, rate: int, seconds: float = _MAX_FILE_SECONDS) -> Floats:
+    pcm, own_rate = read_start(path, seconds)
     return convert(pcm, own_rate, rate) * np.float32(1 / FULL_SCALE)

@@ -5,9 +5,11 @@ import numpy as np
 from ..dsp.arrays import Floats, Ints, Pcm
 from ..dsp.frontend import PIECE_SECONDS, FrontEnd
 from .corpus import SPEEDS, Simulation, Talker, at_speed, excerpt
-from .network import BAND_STEP, CROP_FRAMES
 
 TAKES = 6
+CROP_FRAMES = 120
+BAND_STEP = 0.125  # crops are kept as int8 multiples of this, to fit in memory
+_BRIEF_SECONDS = 10  # a talker with less gets fewer crops and speeds
 _TAKE_SECONDS = 30
 
 
@@ -38,9 +40,10 @@ def crops(simulation: Simulation, frontend: FrontEnd, talker: Talker) -> list[li
     rng = simulation.rng(3, talker.number)
     speech = np.concatenate(talker.read(simulation.rate))
     by_speed = []
-    for speed in SPEEDS:
+    speeds, density = (SPEEDS[:3], 3.5) if talker.seconds < _BRIEF_SECONDS else (SPEEDS, 6)
+    for speed in speeds:
         played, kept = at_speed(speech, speed), []
-        for _ in range(int(8 * np.sqrt(talker.seconds))):
+        for _ in range(int(density * np.sqrt(talker.seconds))):
             said = excerpt(played, int(rng.uniform(2, 4.5) * simulation.rate), rng)
             heard = simulation.record(said, simulation.training_channel(rng), rng)
             bands = frontend.frames(heard).bands

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from functools import partial
+from importlib.util import find_spec
+from itertools import zip_longest
 
 import numpy as np
 from msgspec.structs import replace
 
 from ..dsp.arrays import Floats
 from ..dsp.frontend import FrontEnd
-from ..errors import AudioError
+from ..errors import AudioError, StreamverError
 from ..factory import make_scorer
 from ..io.archive import Arrays
 from ..io.parallel import Workers, progress
@@ -16,12 +18,13 @@ from ..models.adaptation import Adaptation
 from ..models.background import Background, Header
 from ..models.constants import Constants
 from ..models.growing import grow
+from ..models.quality import N_GROUPS
 from ..settings import FrontEndSettings, ModelSettings, ScoringSettings, Settings
 from . import material
 from .calibrating import calibrate
 from .corpus import Simulation, Talker
 from .eigenchannels import fit_eigenchannels
-from .network import train_network
+from .quality import fit_quality, whitened
 from .trials import hold_out
 
 _MAX_TREE_FRAMES = 2_000_000  # more make no better tree (thesis 7.10)
@@ -32,32 +35,37 @@ _NEGATIVES = 4_000
 
 def train(
     talkers: Sequence[Talker],
+    extras: Sequence[Talker],
     settings: Settings,
     simulation: Simulation,
     workers: Workers,
     credit: str = "",
 ) -> Background:
     """Build a background model, and calibrate it on talkers that the rest has not heard."""
-    frontend, model = settings.frontend or FrontEndSettings(), settings.model or ModelSettings()
-    constants = (
-        Constants() if model.voiceprint_steps else Constants({"z_score": 1, "site_score": -1})
-    )
-    header = Header(frontend, model, constants, credits=credit)
-    talkers, held_out = hold_out(talkers) if header.model.calibration_doors else (talkers, [])
-    background = train_uncalibrated(talkers, header, simulation, workers)
-    if not held_out:
+    model = settings.model or ModelSettings()
+    if model.voiceprint_steps and not find_spec("torch"):
+        raise StreamverError("training a voiceprint needs the `train` extra of streamver")
+    constants = Constants() if model.voiceprint_steps else Constants({"z_score": 1})
+    header = Header(settings.frontend or FrontEndSettings(), model, constants, credits=credit)
+    heard = hold_out(talkers)[0] if model.calibration_doors else talkers
+    background = _uncalibrated(heard, extras, header, simulation.with_voices(heard), workers)
+    if not model.calibration_doors:
         return background
-    calibration = calibrate(background, settings, held_out, simulation, workers)
+    calibration = calibrate(background, settings, talkers, simulation, workers)
     return Background(replace(header, calibration=calibration), background.arrays)
 
 
-def train_uncalibrated(
-    talkers: Sequence[Talker], header: Header, simulation: Simulation, workers: Workers
+def _uncalibrated(
+    talkers: Sequence[Talker],
+    extras: Sequence[Talker],
+    header: Header,
+    simulation: Simulation,
+    workers: Workers,
 ) -> Background:
-    """Build all that scores; nothing that decides."""
+    """Build all that scores; nothing that decides. Only the network learns from `extras`."""
+    model = header.model
     if len(talkers) < 3:
         raise AudioError(f"training needs 3 or more speakers' folders, but found {len(talkers)}")
-    model = header.model
     some = talkers[:: -(-len(talkers) // _MAX_SAMPLES)]
     samples = list(workers.map(partial(material.sample, simulation), some, "front end"))
     frontend = FrontEnd.fit(header.frontend, samples)
@@ -65,25 +73,36 @@ def train_uncalibrated(
     background = Background(header, {}).adding("frontend", vectors)
 
     heard = workers.map(partial(material.takes, simulation, frontend), talkers, "features")
-    background = with_mixtures(background, list(heard), simulation.seed)
+    children = [talker.is_child for talker in talkers]
+    background = with_mixtures(background, list(heard), simulation.seed, children)
     if model.voiceprint_steps:
-        network = _voiceprint(talkers, frontend, model, simulation, workers)
-        background = background.adding("voiceprint", network)
+        network = _voiceprint(talkers, extras, frontend, model, simulation, workers)
+        background = background.adding(
+            "voiceprint", whitened(network, frontend, talkers, simulation, workers)
+        )
+        if model.calibration_doors and header.frontend.bands % (2 * N_GROUPS) == 0:
+            background = background.adding(
+                "quality", fit_quality(frontend, talkers, simulation, workers)
+            )
     return background
 
 
-def with_mixtures(background: Background, takes: list[list[Floats]], seed: int) -> Background:
+def with_mixtures(
+    background: Background, takes: list[list[Floats]], seed: int, children: Sequence[bool] = ()
+) -> Background:
     """Add the tree, the eigenchannels and the cohort, given each talker's takes."""
     model, rng = background.header.model, np.random.default_rng([seed, 4])
-    takes = [usable for own in takes if (usable := [t for t in own if len(t) >= _MIN_TAKE_FRAMES])]
-    if len(takes) < 3:
-        raise AudioError("fewer than 3 of the corpus' speakers have a second of speech")
+    takes = [[take for take in own if len(take) >= _MIN_TAKE_FRAMES] for own in takes]
+    adults = [own for own, is_child in zip_longest(takes, children) if own and not is_child]
+    takes = [own for own in takes if own]
+    if len(adults) < 3:
+        raise AudioError("fewer than 3 of the corpus' adults have a second of speech")
     background = _with_tree(background, takes, rng)
     if model.eigenchannels and model.moves_only_means:
         eigenchannels = fit_eigenchannels(Adaptation(background.tree, model), takes)
         background = background.adding("eigenchannels", eigenchannels)
     background = background.adding(
-        "cohort", _cohort(background, takes, np.random.default_rng([seed, 5]))
+        "cohort", _cohort(background, adults, np.random.default_rng([seed, 5]))
     )
     return background.adding("affinity", _usual_affinity(background))
 
@@ -126,13 +145,19 @@ def _usual_affinity(background: Background) -> Arrays:
 
 def _voiceprint(
     talkers: Sequence[Talker],
+    extras: Sequence[Talker],
     frontend: FrontEnd,
     model: ModelSettings,
     simulation: Simulation,
     workers: Workers,
 ) -> Arrays:
-    heard = workers.map(partial(material.crops, simulation, frontend), talkers, "doors")
+    from .network import train_network  # needs the `train` extra
+
+    heard = list(
+        workers.map(partial(material.crops, simulation, frontend), [*talkers, *extras], "doors")
+    )
+    n_main = sum(len(crops) for by_speed in heard[: len(talkers)] for crops in by_speed)
     voices = [crops for by_speed in heard for crops in by_speed if crops]
     speakers = np.repeat(np.arange(len(voices)), [len(crops) for crops in voices])
     crops = [crop for own in voices for crop in own]
-    return train_network(crops, speakers, model.voiceprint_steps, simulation.rng(6))
+    return train_network(crops, speakers, n_main, model.voiceprint_steps, simulation.rng(6))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from streamver import ModelError, Settings, Verifier
-from streamver.models.background import BUNDLED, Background
+from streamver.models.background import BUNDLED_WITH_0_2, Background
 from streamver.scoring.second_stage import load_calibration
 from streamver.settings import ConfirmSettings
 
@@ -32,16 +32,16 @@ def check(verifier, owners):
 
 @pytest.mark.parametrize("saved_again", [False, True])
 def test_a_model_in_format_1_scores_as_it_did(tmp_path, saved_again):
-    path = BUNDLED
+    path = BUNDLED_WITH_0_2
     assert np.load(path)["version"] == 1
     if saved_again:
         Background.load(path).save(path := tmp_path / "model.npz")
-    check(Verifier(tmp_path / "store", background=path), [(2.377, 2.465, 5), (2.377, 2.784, 5)])
+    check(Verifier(tmp_path / "store", background=path), [(1.697, 1.958, 5), (1.697, 2.333, 5)])
 
 
 def test_a_second_stage_calibration_in_format_2_scores_as_it_did(tmp_path, campplus):
     settings = Settings(confirm=ConfirmSettings(model=campplus, calibration=CALIBRATION))
-    check(Verifier(tmp_path, settings=settings), [(2.217, 7.827, 1.6), (2.217, 7.798, 1.6)])
+    check(Verifier(tmp_path, settings=settings), [(1.536, 8.349, 1.4), (1.536, 8.327, 1.4)])
 
 
 @pytest.mark.parametrize(("version", "remedy"), [(1, "calibrate-model"), (4, "upgrade streamver")])

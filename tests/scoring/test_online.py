@@ -53,9 +53,9 @@ def test_the_score_is_t_normalised_over_the_cohort(verifier, background):
     occupancy = (counts / counts.sum() - weights) * (weights > 0) / np.sqrt(weights + 5e-4)
     voiceprint = plain_voiceprint(under("voiceprint", background.arrays), frames.bands)
     expected = {
-        "cosine": voiceprint @ profile.voiceprint,
+        "cosine": voiceprint @ profile.wide.voiceprints[0],
         "tree_score": 3 * np.tanh((score - profile.z_norm[0]) / profile.z_norm[1] / 3),
-        "occupancy": occupancy @ profile.occupancy / np.linalg.norm(occupancy),
+        "occupancy": occupancy @ profile.wide.occupancy / np.linalg.norm(occupancy),
     }
     measures = {name.name.lower(): last.measures[0, name] for name in Measure}
     assert {name: measures[name] for name in expected} == pytest.approx(expected, abs=0.02)

@@ -17,7 +17,9 @@ from ..voices import OWNER, RATE, hiss, visit, voice
 def rescore(verifier):
     """Do every rescoring of some audio, with a model whose embedding is [1, seconds heard]."""
     usual = verifier.engine
-    profile = usual.profiler.profile(voice(OWNER))._replace(embedding=np.array([1.0, 0.0]))
+    profile = usual.profiler.profile(voice(OWNER))
+    traits = profile.wide._replace(embeddings=np.array([[1.0, 0.0]]))
+    profile = profile._replace(wide=traits, narrow=traits)
     gallery = usual.gallery({"": profile})
 
     def run(pcm, min_speech=0.5):

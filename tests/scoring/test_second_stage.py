@@ -157,3 +157,16 @@ def test_any_other_model_can_be_calibrated(corpus, store, tmp_path):
     (tmp_path / "toy.json").write_text(json.dumps(calibration | {"background": "another"}))
     with pytest.raises(ModelError, match="another background"):
         Verifier(store, config=config)
+
+
+def test_a_runtime_that_pools_differently_is_noticed(campplus, store, tmp_path):
+    """onnxruntime before 1.29 counts the padding of a part-filled window."""
+    model = onnx.load(campplus)
+    for node in model.graph.node:
+        if node.op_type == "AveragePool":
+            padding = next(own for own in node.attribute if own.name == "pads")
+            rounding = next(own for own in node.attribute if own.name == "ceil_mode")
+            padding.ints[1], rounding.i = 99, 0
+    onnx.save(model, path := tmp_path / "padded.onnx")
+    with pytest.raises(ModelError, match="pools"):
+        Verifier(store, settings=Settings(confirm=ConfirmSettings(model=path)))

@@ -2,32 +2,20 @@ import numpy as np
 import pytest
 
 from streamver.models.voiceprint import Network, VoiceprintStream
-from streamver.training.network import BAND_STEP, CROP_FRAMES, Parameter, Trainee, train_network
+from streamver.training.material import BAND_STEP, CROP_FRAMES
+
+torch = pytest.importorskip("torch")
+training = pytest.importorskip("streamver.training.network")
 
 
-def test_every_gradient_matches_a_finite_difference():
-    rng = np.random.default_rng(0)
-    trainee, crops = Trainee(8, 5, rng), rng.normal(size=(16, 40, 8)).astype("f4")
-    speakers = rng.integers(5, size=16)
-    trainee.learn(crops, speakers)
-    for parameter, gradient in [(p, p.gradient.copy()) for p in trainee.parameters]:
-        # A float32 loss is rounded by about 1e-6, differently for each number of BLAS threads.
-        size = max(2e-3, 1e-4 / np.linalg.norm(gradient))
-        step, losses = size * gradient / np.linalg.norm(gradient), []
-        for move in (step, -2 * step):
-            parameter.value += move
-            losses.append(trainee.learn(crops, speakers))
-        parameter.value += step
-        assert (losses[0] - losses[1]) / (2 * size) == pytest.approx(
-            np.linalg.norm(gradient), rel=0.05
-        )
-
-
-def test_adams_first_step_is_the_learning_rate_against_the_gradient():
-    parameter = Parameter(np.zeros(2))
-    parameter.gradient = np.array([5, -0.01], "f4")
-    parameter.descend(0.1, 1)
-    assert parameter.value == pytest.approx([-0.1, 0.1], rel=1e-3)
+def test_the_kernel_computes_what_pytorch_does():
+    torch.manual_seed(0)
+    trainee, crops = training.Trainee(8), torch.randn(16, 40, 8)
+    for _ in range(200):  # until the normalisation has its statistics
+        trainee(crops)
+    stream = VoiceprintStream(Network.from_arrays(trainee.eval().arrays()))
+    stream.push(crops[0].numpy())
+    assert stream.current() @ trainee(crops)[0].detach().numpy() > 0.995
 
 
 def test_the_exported_network_tells_its_speakers_apart():
@@ -44,6 +32,6 @@ def test_the_exported_network_tells_its_speakers_apart():
 
     speakers = np.arange(120) % 6
     crops = [(speak(speaker) / BAND_STEP).astype(np.int8) for speaker in speakers]
-    network = Network.from_arrays(train_network(crops, speakers, 80, rng))
+    network = Network.from_arrays(training.train_network(crops, speakers, 100, 80, rng))
     first, second = (np.array([voiceprint(speaker) for speaker in range(6)]) for _ in range(2))
     assert (first @ second.T).argmax(1).tolist() == list(range(6))

@@ -10,6 +10,9 @@ from streamver import ModelError, SettingsError, Verifier
 from streamver.io.audio import audio_files, read_file
 from streamver.models.background import Background
 from streamver.training.channels import ChannelFactory
+from streamver.training.corpus import find_talkers
+from streamver.training.faults import VOICE_PRESERVING, wrong_rate
+from streamver.training.trials import hold_out
 
 from ..voices import OWNER, RATE, ROOT, cli, decide, voice
 
@@ -45,13 +48,18 @@ def test_the_same_seed_gives_the_same_model_here_and_on_a_cluster(small_corpus, 
 
 
 def test_a_voiceprint_is_trained_with_the_rest(corpus, few_trials, tmp_path):
+    pytest.importorskip("torch")
+    for speaker in sorted((corpus / "words").iterdir())[:5]:
+        shutil.copytree(speaker, tmp_path / "extra" / speaker.name, copy_function=shutil.copyfile)
     for speaker in sorted((corpus / "background").iterdir())[::55]:
         shutil.copytree(speaker, tmp_path / "corpus" / speaker.name, copy_function=shutil.copyfile)
-    _, model = train(tmp_path / "corpus", tmp_path, SMALL.format(60, 0))
+    _, model = train(
+        tmp_path / "corpus", tmp_path, SMALL.format(90, 0), "--extra", tmp_path / "extra"
+    )
     engine = Verifier(tmp_path, background=model).engine
     halves = [np.array_split(read_file(path), 2) for path in audio_files(few_trials / "enrol")[::4]]
     first, second = (
-        np.array([engine.profiler.profile(pcm).voiceprint for pcm in own])
+        np.array([engine.profiler.profile(pcm).wide.voiceprints[0] for pcm in own])
         for own in zip(*halves, strict=True)
     )
     assert np.mean((first @ second.T).argmax(1) == np.arange(len(first))) > 0.7
@@ -107,8 +115,30 @@ def test_the_papers_systems_train_and_evaluate_but_do_not_decide(
 
 def test_simulated_doors_differ_widely_and_stay_in_range():
     rng, factory = np.random.default_rng(0), ChannelFactory(RATE)
-    doors = [factory.draw(rng) for _ in range(30)]
+    doors = [factory.draw(rng, 0) for _ in range(30)]
     heard = np.array([door.record(voice(OWNER)[:RATE] / np.float32(32768), rng) for door in doors])
     assert np.abs(heard).max() <= 1
     assert np.ptp(20 * np.log10(heard.std(1))) > 15
     assert np.ptp([20 * np.log10(door.noise.std()) for door in doors]) > 20
+
+
+@pytest.mark.parametrize("family", [*VOICE_PRESERVING, wrong_rate])
+def test_every_fault_changes_the_audio_and_leaves_it_finite(family):
+    rng, speech = np.random.default_rng(0), voice(OWNER)[:RATE] / np.float32(32768)
+    for _ in range(8):
+        heard = family(RATE, rng)(speech, rng)
+        assert np.isfinite(heard).all()
+        assert 0.5 < len(heard) / RATE < 1.7
+        assert heard.any()
+        assert not np.array_equal(heard, speech)
+
+
+def test_children_are_known_by_their_folders_and_held_out_like_the_rest(corpus):
+    talkers = find_talkers(corpus / "background")
+    children = {talker.files[0].parent for talker in talkers if talker.is_child}
+    assert children == set((corpus / "background").glob("?-c*"))
+    assert (
+        0.25
+        < np.mean([talker in hold_out(talkers)[1] for talker in talkers if talker.is_child])
+        < 0.4
+    )

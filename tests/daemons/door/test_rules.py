@@ -1,5 +1,6 @@
 """The state machine on its own, with time under the test's control."""
 
+import shutil
 import time
 from collections import Counter
 
@@ -136,3 +137,14 @@ def test_an_attempt_waits_a_moment_for_a_new_speaker_but_loads_nobody(store, cla
     assert reasons(building.outlet) == [
         "match" if loaded else {b"cy": "lag", b"{}": "mismatch"}[claim]
     ]
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_an_enrolment_that_was_replaced_is_still_a_replay(store, cached):
+    Verifier(store).enrol("ana", voice(OWNER, "visit"), RATE, replace=True)
+    if not cached:
+        shutil.rmtree(store / "cache")
+    door, outlet = door_of(Verifier(store))
+    door.claim(b"ana", 0)
+    speak(door, voice(OWNER)[5 * RATE : 11 * RATE])
+    assert reasons(outlet) == ["replay"]
