@@ -53,7 +53,7 @@ def add_commands(add: Add) -> None:
     _add_corpus(parser)
     _add_doors(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE")
-    parser.add_argument("--doors", type=int, default=66, metavar="N", help="how many to simulate")
+    parser.add_argument("--doors", type=int, default=154, metavar="N", help="how many to simulate")
 
 
 def train(args: Namespace) -> None:

@@ -38,7 +38,7 @@ class Constants(msgspec.Struct, frozen=True):
     rise_seconds: Range = (1.0, 4.0)  # of speech, over which the bound for a reject rises
 
     # What an enrolment must be like
-    speed_range: Range = (0.845, 1.32)  # as its spectrum suggests
+    speed_range: Range = (0.87, 1.32)  # as its spectrum suggests
     max_separation: float = 0.27  # between two groups of its segments
     same_person_cosine: float = 0.3  # across recordings, in which one voice may sound different
 

@@ -36,7 +36,7 @@ from .trials import hold_out
 _USUAL = DecisionSettings()
 _WIDEST = DecisionSettings(min_speech_seconds=MIN_SPEECH_SECONDS, max_seconds=MAX_SECONDS)
 _DOORS_PER_CORNER_DOOR = 14
-_GROUPS_PER_DOOR = 6  # of strangers, from whom their usual cosine is learnt
+_GROUPS_PER_DOOR = 3  # of strangers, from whom their usual cosine is learnt
 
 
 class Recipe(NamedTuple):

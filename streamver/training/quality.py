@@ -18,7 +18,7 @@ from .corpus import Simulation, Talker, at_speed, excerpt
 from .faults import wrong_rate
 
 _TAKE_SECONDS, _EMBEDDED_SECONDS = 12, 3
-_TAKES_PER_TALKER = 10
+_TAKES_PER_TALKER, _NARROW_TAKES = 10, 3
 _MIN_FRAMES = 200
 _MAX_SPEED = 1.7
 _N_HIDDEN, _RIDGE, _SHRINKAGE = 1_000, 1_000.0, 0.3
@@ -30,10 +30,10 @@ def fit_quality(
 ) -> Arrays:
     """Return the arrays of `QualityModel`."""
     heard = workers.map(partial(_takes, simulation, frontend), talkers, "quality")
-    log_speeds, statistics = map(
+    log_speeds, is_narrow, statistics = map(
         np.array, zip(*(take for own in heard for take in own), strict=True)
     )
-    ordinary = statistics[log_speeds == 0]
+    ordinary = statistics[(log_speeds == 0) & ~is_narrow]
     mean, deviation = ordinary.mean(0), ordinary.std(0) + 1e-3
     correlation = np.cov(((ordinary - mean) / deviation).T) + _SHRINKAGE * np.eye(N_STATISTICS)
     projection = simulation.rng(10).normal(size=(N_STATISTICS + 1, _N_HIDDEN))
@@ -83,16 +83,23 @@ def whitened(
 
 def _takes(
     simulation: Simulation, frontend: FrontEnd, talker: Talker
-) -> list[tuple[float, Floats]]:
-    """The log speed and the statistics of several takes, half of them at the right speed."""
-    rng, takes = simulation.rng(9, talker.number), []
+) -> list[tuple[float, bool, Floats]]:
+    """The log speed, narrowness and statistics of several takes, half at the right speed.
+
+    A few are also heard at 8 kHz, or a missing treble would be taken for slowness.
+    """
+    rng, rate, takes = simulation.rng(9, talker.number), simulation.rate, []
     for n in range(_TAKES_PER_TALKER):
         log_speed = n % 2 * rng.uniform(-1, 1) * np.log(_MAX_SPEED)
-        speech = excerpt(_start(talker, simulation.rate), _TAKE_SECONDS * simulation.rate, rng)
+        speech = excerpt(_start(talker, rate), _TAKE_SECONDS * rate, rng)
         channel = simulation.draw(rng, 0.2 if log_speed else 0.05) if rng.random() < 0.75 else None
         heard = at_speed(channel.record(speech, rng) if channel else speech, np.exp(log_speed))
-        if len(bands := frontend.frames(simulation.record(heard, None, rng)).bands) >= _MIN_FRAMES:
-            takes.append((log_speed, describe(bands)))
+        versions = [simulation.record(heard, None, rng)]
+        if n < _NARROW_TAKES:
+            versions.append(convert(convert(versions[0], rate, 8_000), 8_000, rate))
+        for is_narrow, pcm in enumerate(versions):
+            if len(bands := frontend.frames(pcm).bands) >= _MIN_FRAMES:
+                takes.append((log_speed, bool(is_narrow), describe(bands)))
     return takes
 
 

@@ -8,8 +8,11 @@ from streamver.scoring.measures import Measure
 from ..voices import OWNER, RATE, visit, voice
 
 
-def plain_voiceprint(arrays, bands):
+def plain_voiceprint(arrays, bands, rounds=False):
     def layer(name, inputs):
+        if rounds:  # to 16 bits, as the kernel does
+            step = np.linalg.norm(inputs, axis=-1, keepdims=True) / 32_000
+            inputs = np.rint(inputs / step) * step
         return inputs @ arrays[f"{name}/weights"].astype(float) + arrays[f"{name}/bias"]
 
     steps = layer("step", bands[: len(bands) // 4 * 4].reshape(-1, 4 * bands.shape[1])).clip(0)
@@ -30,7 +33,7 @@ def test_the_streamed_voiceprint_is_the_networks_output(background):
     for name, layer in background.network._asdict().items():
         rounded[f"{name}/weights"] = layer["weights"].T * layer["step"]
         rounded[f"{name}/bias"] = layer["bias"]
-    np.testing.assert_allclose(stream.current(), plain_voiceprint(rounded, bands), atol=1e-3)
+    np.testing.assert_allclose(stream.current(), plain_voiceprint(rounded, bands, True), atol=1e-3)
     assert stream.current() @ plain_voiceprint(under("voiceprint", background.arrays), bands) > 0.99
 
 
