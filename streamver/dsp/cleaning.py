@@ -6,7 +6,9 @@ from .arrays import Bools, Floats, Pcm
 from .kernel import kernel
 
 _OFFSET_DEVIATIONS = 3.0  # by which a stretch's mean must lie off zero to be taken for an offset
-_TONE_BINS, _TONE_SHARE = 12, 0.75  # a few partials hold a chime's power, but not a voice's
+_TONE_BINS = 12  # a few partials hold a chime's power, but seldom a voice's
+_PURE, _NEARLY_PURE = 0.95, 0.6  # the share of the power in them
+_STEADY = 0.995  # the cosine between successive spectra; a voice always wavers
 
 
 @kernel
@@ -29,8 +31,21 @@ def without_offset(pcm: Pcm, n_per_step: int, state: Floats) -> Pcm:
     return centred
 
 
-def is_tonal(spectra: Floats) -> Bools:
-    """Which of the power `spectra` (n_frames, n_bins) are a few pure tones."""
-    strongest = np.partition(spectra, -_TONE_BINS, axis=1)[:, -_TONE_BINS:]
-    tonal: Bools = strongest.sum(1) > _TONE_SHARE * spectra.sum(1)
-    return tonal
+class Tones:
+    """Finds frames that are a few pure tones. Its state is the last frame."""
+
+    def __init__(self) -> None:
+        self._last: Floats | None = None
+
+    def push(self, spectra: Floats) -> Bools:
+        """Which of the power `spectra` (n_frames, n_bins) are pure, or nearly so and unmoving."""
+        strongest = np.partition(spectra, -_TONE_BINS, axis=1)[:, -_TONE_BINS:].sum(1)
+        share = strongest / (spectra.sum(1) + 1)
+        units = spectra / (np.linalg.norm(spectra.astype(float), axis=1, keepdims=True) + 1)
+        joined = np.concatenate([0 * units[:1] if self._last is None else self._last, units])
+        self._last, is_steady = (
+            joined[-1:] if len(joined) else None,
+            (joined[:-1] * units).sum(1) > _STEADY,
+        )
+        tonal: Bools = (share > _PURE) | (is_steady & (share > _NEARLY_PURE))
+        return tonal

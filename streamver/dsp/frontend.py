@@ -11,7 +11,7 @@ from ..settings import FrontEndSettings
 from .arrays import Bools, Floats, Pcm
 from .cepstra import cepstral_transform
 from .channel import Gaussianiser, RunningMean
-from .cleaning import is_tonal, without_offset
+from .cleaning import Tones, without_offset
 from .deltas import Deltas
 from .filterbank import FRAMES_PER_SECOND, FilterBank
 from .speech import FRAMES_PER_VOTE, SpeechGate
@@ -92,7 +92,7 @@ class SpeechStream:
     def __init__(self, settings: FrontEndSettings, cleans: bool = True) -> None:
         self._cleans, self._step, self._offset = cleans, step_samples(settings), np.zeros(2)
         self._filterbank = FilterBank(settings)
-        self._voicing = Voicing(settings)
+        self._voicing, self._tones = Voicing(settings), Tones()
         self._gate = SpeechGate(settings.rate, settings.bands)
 
     def push(self, pcm: Pcm) -> tuple[Floats, Bools]:
@@ -101,7 +101,7 @@ class SpeechStream:
             pcm = without_offset(pcm, self._step, self._offset)
         spectra, powers = self._filterbank.push(pcm)
         voiced = self._voicing.push(spectra)
-        tonal = is_tonal(spectra) if self._cleans and self._gate.is_opening else _NO_TONES
+        tonal = self._tones.push(spectra) if self._cleans and self._gate.is_opening else _NO_TONES
         return self._gate.push(pcm, powers, voiced, tonal)
 
 

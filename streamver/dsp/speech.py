@@ -136,6 +136,7 @@ def _select(
         if decibels < 1:  # digital silence says nothing about the noise floor
             continue
         if len(tonal) and tonal[t] and gate["spoken"].sum() < _OPENING:
+            gate["heard"][int(decibels)] += 1  # it may be a hum, and so the noise floor
             continue
         for band in range(powers.shape[1]):
             held[gate["n_held"] % _LEAD, band] = powers[t, band]

@@ -114,7 +114,7 @@ class Outcomes:
             self.figure("Misses at 1% false accepts, 3 s", evidence.misses_at_one_percent),
             self.figure("Minimum detection cost, 3 s", evidence.minimum_cost, "{:.2f}"),
         ]
-        if not any(result.decided_at for result in self.results):
+        if not all(result.decision for result in self.results):
             return figures
         return [
             *figures,

@@ -39,7 +39,7 @@ class Constants(msgspec.Struct, frozen=True):
 
     # What an enrolment must be like
     speed_range: Range = (0.87, 1.32)  # as its spectrum suggests
-    max_separation: float = 0.27  # between two groups of its segments
+    max_separation: float = 0.28  # between two groups of its segments
     same_person_cosine: float = 0.3  # across recordings, in which one voice may sound different
 
 

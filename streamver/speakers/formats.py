@@ -5,6 +5,7 @@ import numpy as np
 from ..dsp.arrays import Floats, Pcm
 
 _N_SAMPLES = 1 << 16
+_LOUD = 8_000  # samples of the right size in a wrong coding always fill the whole range
 _SMOOTHER = 0.6  # how much less rough another reading must be
 
 
@@ -22,12 +23,14 @@ def likely_format(pcm: Pcm) -> str | None:
         "unsigned": raw.view("<u2"),
         "mu-law": np.where(codes & 128, -1, 1) * (256 ** ((codes & 127) / 127) - 1),
     }
+    if raw.std() < _LOUD:
+        readings = {}
     as_sent = _roughness(raw.astype(float))
     if abs(as_sent - 2) < 0.3:  # neighbours are unrelated, like the two halves of a sample
         readings |= {"32-bit": raw.view("<i4"), "32-bit float": floats}
     roughness = {name: _roughness(own.astype(float)) for name, own in readings.items()}
-    best = min(roughness, key=roughness.__getitem__)
-    return best if roughness[best] < _SMOOTHER * as_sent else None
+    best = min(roughness, key=roughness.__getitem__, default=None)
+    return best if best and roughness[best] < _SMOOTHER * as_sent else None
 
 
 def _roughness(samples: Floats) -> float:

@@ -59,19 +59,10 @@ FIRST_STAGE = (
         [_VOICE, "consistency", "occupancy", {"door_similarity": 3, "door_cosine": 1}], 0.05, 1.45
     ),
 )
+_EMBEDDING = "embedding", "embedding_consistency", "occupancy"
 SECOND_STAGE = (
-    Recipe(
-        [
-            "embedding",
-            "embedding_consistency",
-            "occupancy",
-            "novelty",
-            "capped_score",
-            "stranger_embedding",
-        ],
-        0.1,
-    ),
-    Recipe(["embedding", "embedding_consistency", "occupancy", "door_embedding"], 0.1),
+    Recipe([*_EMBEDDING, "novelty", "capped_score", "stranger_embedding"], 0.0, 1.3),
+    Recipe([*_EMBEDDING, "door_embedding"], 0.0, 1.1),
 )
 TREE_ALONE = 2 * (Recipe(["z_score"], 0.3),)
 
