@@ -53,8 +53,9 @@ class Recipe(NamedTuple):
 
 # Each is a pair: with nobody else known, and with other voices from the door.
 _VOICE = {"cosine": 1.0, "tree_score": 0.1}
+_ENROLMENT = {"consistency": 1.0, "novelty": 0.08, "narrowness": -0.1}  # 8 kHz is novel, but known
 FIRST_STAGE = (
-    Recipe([_VOICE, {"consistency": 1.0, "novelty": 0.08}, "occupancy"], 0.1, 1.35),
+    Recipe([_VOICE, _ENROLMENT, "occupancy"], 0.1, 1.35),
     Recipe(
         [_VOICE, "consistency", "occupancy", {"door_similarity": 3, "door_cosine": 1}], 0.05, 1.45
     ),

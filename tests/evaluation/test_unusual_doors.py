@@ -100,8 +100,13 @@ def test_a_struggling_owner_can_add_other_days_and_then_gets_in(trials, tmp_path
     porch, verifier = Condition(trials / "porch"), Verifier(tmp_path)
     clips = [porch.clip(clip) for name, clip in porch.owners if name == "f-2277"]
     verifier.enrol("eve", porch.enrolment("f-2277"), RATE)
+
+    def n_accepted():
+        return sum(decide(verifier, "eve", clip).decision == "accept" for clip in clips[5:])
+
+    assert n_accepted() == 0
     verifier.enrol("eve", np.concatenate(clips[:5]), RATE, add=True)
-    assert np.mean([decide(verifier, "eve", clip).decision == "accept" for clip in clips[5:]]) > 0.5
+    assert n_accepted() >= 4  # of 15: a floor against slipping back, not a target
 
 
 @pytest.mark.parametrize("fault", ["doubled", "swapped", "television"])

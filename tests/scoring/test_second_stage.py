@@ -122,15 +122,18 @@ def test_the_end_may_come_with_the_last_samples_or_after_them(confirming, speaki
     assert attempt.finish() == decide(confirming, "ana", pcm)
 
 
-def test_evaluation_gives_what_the_api_would(confirming, few_trials):
+def test_evaluation_gives_what_the_api_would(confirming, few_trials, tmp_path):
     trials = read_trials(few_trials)
     results = run_trials(trials, confirming.settings, Workers())
-    for name, (path,) in trials.enrolments.items():
-        confirming.enrol(name, read_file(path), RATE)
-    for result in results[::7]:
-        update = decide(
-            confirming, result.trial.speakers[0], read_file(trials.clips[result.trial.clip])
+    alone = {}
+    for name, (path,) in trials.enrolments.items():  # judged as if nobody else were enrolled
+        alone[name] = Verifier(
+            tmp_path / name, settings=confirming.settings, engine=confirming.engine
         )
+        alone[name].enrol(name, read_file(path), RATE)
+    for result in results[::7]:
+        (name,) = result.trial.speakers
+        update = decide(alone[name], name, read_file(trials.clips[result.trial.clip]))
         assert (result.decision, result.decided_at) == (update.decision, update.seconds)
     assert np.mean([(r.decision == "accept") == r.trial.is_target for r in results]) > 0.95
 
