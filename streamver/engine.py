@@ -79,9 +79,8 @@ class Engine:
                 self.test(len(gallery.names), has_site, false_accept_rate).accept_above
                 for has_site in (gallery.has_site, True)
             )
-            backends[-1] = PeerBackEnd(
-                backends[-1], self.deciding_fit(True).weights, own - with_site
-            )
+            shift = own - with_site + self.background.header.constants.peer_slack
+            backends[-1] = PeerBackEnd(backends[-1], self.deciding_fit(True).weights, shift)
         rescorer = None
         if self.second_stage:
             rescorer = Rescorer(self.second_stage, backends[1], self.decision.min_speech_seconds)

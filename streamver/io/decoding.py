@@ -69,8 +69,13 @@ class Decoder:
     def _frames(self) -> Iterator["av.AudioFrame | None"]:
         import av
 
+        codec = self._stream.codec_context
+        if codec.name == "opus":  # FFmpeg's own decoder turns parts of some sound files into noise
+            own, codec = codec, av.CodecContext.create("libopus", "r")
+            codec.extradata, codec.layout, codec.sample_rate = own.extradata, own.layout, self.rate
         try:
-            yield from self._container.decode(self._stream)
+            for packet in self._container.demux(self._stream):
+                yield from codec.decode(packet)
         except av.InvalidDataError:
             self._is_cut = True
         yield None  # flushes

@@ -33,6 +33,7 @@ class Constants(msgspec.Struct, frozen=True):
     treble_range: Range = (-2.2, -1.3)  # the top bands' log power, from narrow band to wide
 
     # The sequential test
+    peer_slack: float = 0.5  # the lesser of two noisy tests would otherwise be stricter than either
     step_ms: Milliseconds = 100
     reject_below: float = -3.0
     rise_seconds: Range = (1.0, 4.0)  # of speech, over which the bound for a reject rises

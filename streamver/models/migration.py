@@ -21,6 +21,7 @@ _CONSTANTS = {
     "segment_frames": 200,
     "consistency_range": [0.33, 0.7],
     "treble_range": [-2.2, -1.3],
+    "peer_slack": 0.0,
     "step_ms": 100,
     "reject_below": -3.0,
     "rise_seconds": [1.0, 4.0],

@@ -205,11 +205,18 @@ def test_the_rate_holds_when_a_shared_microphone_is_narrow_band(
 
 @pytest.mark.parametrize(
     ("name", "alone", "with_site"),
-    [("children", 0.01, 0.01), *((own, 0.03, 0.015) for own in ("doubled", "swapped", "slowed", "television"))],
+    [
+        ("children", 0.01, 0.01),
+        *((own, 0.03, 0.015) for own in ("doubled", "swapped", "slowed", "television")),
+    ],
 )
-def test_the_rate_holds_when_everyone_at_a_door_shares_something_unusual(trials, name, alone, with_site):
+def test_the_rate_holds_when_everyone_at_a_door_shares_something_unusual(
+    trials, name, alone, with_site
+):
     for site, most in ((False, alone), (True, with_site)):
-        outcomes = Outcomes(run_trials(read_trials(trials / name, site=site), Settings(), Workers()), 6.0)
+        outcomes = Outcomes(
+            run_trials(read_trials(trials / name, site=site), Settings(), Workers()), 6.0
+        )
         figures = {figure.name: figure.value for figure in outcomes.figures()}
         assert figures["Strangers accepted"] <= most
 

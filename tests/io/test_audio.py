@@ -119,3 +119,10 @@ def test_floats_beyond_full_scale_are_turned_down_evenly(tmp_path):
     loud = np.r_[visit(OWNER), 3.0 * visit(OWNER)]
     soundfile.write(path := tmp_path / "a.wav", loud, RATE, "FLOAT")
     np.testing.assert_allclose(read_file(path), loud / np.abs(loud).max() * 32768, atol=2)
+
+
+def test_opus_is_decoded_as_the_reference_decoder_does(corpus):
+    path = corpus / "background" / "m-p9649" / "1.opus"
+    expected, found = soundfile.read(path)[0], read_file(path) / 32768
+    assert len(found) == len(expected)
+    assert np.abs(found).max() == pytest.approx(np.abs(expected).max(), rel=0.1)
