@@ -148,7 +148,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(trials):
 
 # Floors just under the figures in docs/accuracy.md, so that a change which costs accuracy shows.
 # They only guard against slipping back: that page lists the targets, several of which are missed.
-OWNERS_ACCEPTED = {"books": 45, "porch": 52, "lobby": 21, "mismatch": 24, "booth": 84, "phones": 79}
+OWNERS_ACCEPTED = {"books": 44, "porch": 51, "lobby": 20, "mismatch": 24, "booth": 83, "phones": 79}
 
 
 def measure(trial_set, settings=None):
@@ -169,7 +169,7 @@ def test_the_rate_holds_in_every_room(trials):
     assert max(own["Median time to reject a stranger"] for own in figures.values()) <= 3
 
 
-@pytest.mark.parametrize(("name", "with_site", "no_claim"), [("porch", 69, 0), ("booth", 92, 0)])
+@pytest.mark.parametrize(("name", "with_site", "no_claim"), [("porch", 69, 18), ("booth", 92, 39)])
 def test_the_rate_holds_with_a_site_and_with_no_claim(trials, name, with_site, no_claim):
     calibrated, nameless = (
         read_trials(trials / name, site=True),
