@@ -39,7 +39,7 @@ class Attempt:
 
     def feed(self, samples: ArrayLike) -> Update:
         """Hear any number of samples, int16 or float in [-1, 1]. A decision, once made, stays."""
-        if self._steps.push(as_pcm(samples, self._downmixer)) or self._paused:
+        if self.push(samples) or self._paused:
             for _ in self.run():
                 pass
         return self.latest
@@ -54,9 +54,9 @@ class Attempt:
         """The second stage's work, if the attempt is waiting for it."""
         return self._paused.rescoring if self._paused else None
 
-    def push(self, samples: ArrayLike, last: bool = False) -> None:
-        """Take in samples without scoring them yet."""
-        self._steps.push(as_pcm(samples, self._downmixer), last)
+    def push(self, samples: ArrayLike, last: bool = False) -> bool:
+        """Take in samples without scoring them yet; return whether there is a step to take."""
+        return self._steps.push(as_pcm(samples, self._downmixer), last)
 
     def updates(self, rescored: Floats | None = None) -> Iterator[Update]:
         """Score what has been pushed; yield an update per score interval, and the decision."""

@@ -241,7 +241,9 @@ class Door:
         return None if visit.candidates else ("reject", "unknown_speaker")
 
     def _score(self, visit: Visit, attempt: Attempt, now: float, rescored: Floats | None) -> None:
-        attempt.push(np.frombuffer(visit.unscored(), "<i2"), visit.has_ended)
+        is_due = attempt.push(np.frombuffer(visit.unscored(), "<i2"), visit.has_ended)
+        if not is_due and rescored is None:
+            return
         for update in attempt.updates(rescored):
             visit.update = update
             if update.decision:
