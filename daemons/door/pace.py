@@ -7,6 +7,7 @@ from .packets import Packet
 
 _INTERVAL_SECONDS, _N_INTERVALS = 0.5, 6
 _STEADY = 0.15  # a sound card keeps its pace in every interval; bursts and backlogs do not
+_LONGEST_GAP_SECONDS = 0.3  # or bursts at regular times would pass for a steady stream
 _RIGHT_PACES = 0.75, 1.3
 _FASTEST = 6.5  # 96 kHz declared as 16; beyond, it is a recording sent as fast as it will go
 
@@ -16,7 +17,7 @@ class Pace:
 
     def __init__(self) -> None:
         self._marks: deque[tuple[float, float]] = deque(maxlen=_N_INTERVALS + 1)
-        self._rate, self._seconds = 0, 0.0
+        self._rate, self._seconds, self._heard_at = 0, 0.0, 0.0
         self.fault = ""
 
     def hear(self, packet: Packet, n_lost: int, now: float) -> None:
@@ -24,6 +25,9 @@ class Pace:
         if packet.rate != self._rate:
             self._rate, self.fault = packet.rate, ""
             self._marks.clear()
+        if now - self._heard_at > _LONGEST_GAP_SECONDS:
+            self._marks.clear()
+        self._heard_at = now
         self._seconds += packet.seconds * (1 + n_lost)
         if not self._marks or now - self._marks[-1][0] >= _INTERVAL_SECONDS:
             self._marks.append((now, self._seconds))

@@ -11,6 +11,7 @@ from .measures import DOOR_MEASURES, PEER_MEASURES
 from .scorer import Scorer
 
 MIN_VOICES = 3  # of other people, to say anything about a door
+_SAME_VOICE = 0.9  # a cosine between enrolments
 
 
 class Traits(NamedTuple):
@@ -64,7 +65,10 @@ class Gallery(NamedTuple):
     def of(cls, scorer: Scorer[Any], profiles: Mapping[str, Profile], others: Others) -> Self:
         """Lay out the candidates, and what the `others` say about each."""
         site = {None: others.site} if others.site else {}
-        groups: list[Mapping[Any, Profile]] = [{**others.at_door, **site}, others.peers]
+        groups: list[Mapping[Any, Profile]] = [
+            {**_distinct(others.at_door, profiles), **site},
+            _distinct(others.peers, profiles),
+        ]
         enough = [_n_voices(group, profiles) >= MIN_VOICES for group in groups]
         groups = [
             group if is_enough else {} for group, is_enough in zip(groups, enough, strict=True)
@@ -80,6 +84,18 @@ class Gallery(NamedTuple):
             _rows(profiles, groups, "wide"),
             _rows(profiles, groups, "narrow"),
         )
+
+
+def _distinct(
+    group: Mapping[str, Profile], candidates: Mapping[str, Profile]
+) -> dict[str, Profile]:
+    """One person under several names is one voice, and goes by a candidate's name if they can."""
+    kept: dict[str, Profile] = {}
+    for name in sorted(group, key=lambda name: name not in candidates):
+        own = group[name].wide.voiceprints[0]
+        if all(own @ other.wide.voiceprints[0] < _SAME_VOICE for other in kept.values()):
+            kept[name] = group[name]
+    return kept
 
 
 def _n_voices(group: Mapping[Any, Profile], candidates: Mapping[str, Profile]) -> int:

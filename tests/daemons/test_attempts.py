@@ -184,7 +184,9 @@ async def test_copies_of_accepted_or_enrolled_audio_are_refused(site):
         assert (
             await panel.attempt((visit(OWNER)[777:] * -0.3).astype(np.int16), door="back") == REPLAY
         )
-        assert await panel.attempt(visit(OWNER)[2 * RATE :]) == REPLAY  # said after the accept
+        assert await panel.attempt(speech := visit(OWNER, 2, seconds=6)) == ACCEPT
+        assert panel.of("decision")[-1]["speech_seconds"] < 2
+        assert await panel.attempt(speech[2 * RATE :]) == REPLAY  # said after the accept
         enrolled = soxr.resample(voice(OWNER)[101_001:200_000], RATE, 48_000)
         assert await panel.attempt(enrolled, rate=48_000, size=4800) == REPLAY
         assert site.verifier.stop(signal.SIGTERM) == 0

@@ -61,7 +61,7 @@ def test_the_search_stops_after_three_misses(best):
 def test_each_machine_prefers_its_speaker(background, frames, speaker, kernel):
     machines = Machines(ModelSettings(speaker=speaker, kernel=kernel), frames[COLLEAGUE][::8])
     scorer = Expansions(KERNELS[kernel], machines.adapt)
-    panel, totals = scorer.panel([scorer.adapt(frames[OWNER])]), np.zeros((2, 1))
+    panel, totals = scorer.bank([scorer.adapt(frames[OWNER])]), np.zeros((2, 1))
     for name, total in zip((OWNER, COLLEAGUE), totals, strict=True):
         scorer.score(background.frontend.frames(visit(name)).features, [panel], [total])
     assert totals[0] > 0 > totals[1]

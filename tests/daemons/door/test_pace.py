@@ -31,3 +31,7 @@ def test_bursts_pauses_and_lost_packets_are_no_wrong_rate():
     assert (
         heard(bursts).fault == heard(remarks).fault == heard(arrivals(8_000), n_lost=1).fault == ""
     )
+
+
+def test_bursts_at_regular_times_are_no_wrong_rate():
+    assert heard(np.repeat(np.arange(0, 30, 1.5), 250)).fault == ""

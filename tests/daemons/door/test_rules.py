@@ -78,8 +78,8 @@ def test_what_is_said_after_an_accept_opens_no_other_door_meanwhile(verifier):
 
 def test_a_listening_door_accepts_a_second_remark_over_faint_noise(verifier):
     door, outlet = door_of(verifier, mode="listen", false_accept_rate=0.01)
-    speech = np.r_[hiss(1, 0), visit(OWNER, 1, 3), hiss(2, 0), visit(OWNER, 4, 3), hiss(2, 0)]
-    speak(door, speech + hiss(11))
+    speech = np.r_[hiss(1, 0), visit(OWNER, 1), hiss(2, 0), visit(OWNER, 3), hiss(2, 0)]
+    speak(door, speech + hiss(15))
     assert reasons(outlet) == ["match", "match"]
 
 
