@@ -73,7 +73,13 @@ async def test_doors_answer_while_speakers_are_copied_in_and_a_writer_holds_the_
                 store.write(Record.new(f"cy {n}", 1, 20), wavs)
             assert await panel.attempt(visit(OWNER)) == ACCEPT
             await until(lambda: "would forget" in problems(panel))
-            assert await panel.attempt(visit(STRANGER), "cy 19") == ACCEPT
+            for _ in range(30):  # each is answered, with `lag` until that speaker is loaded
+                if (outcome := await panel.attempt(visit(STRANGER), "cy 19")) != (
+                    "undecided",
+                    "lag",
+                ):
+                    break
+            assert outcome == ACCEPT
         await until(lambda: not problems(panel) and len(store.heard_keys()) == 2)
         assert {status["state"] for status in panel.of("status")} == {"starting", "ready"}
 
