@@ -1,42 +1,17 @@
-"""Open a door when streamver accepts: relay.py --door front -- gpioset -m time -s 3 0 17=1
+"""Run a command on each accept: relay.py --door front -- curl -X POST http://strike.lan/pulse
 
-The command after `--` drives the relay. It should release it by itself, so that no failure here
-can leave the door open. The rules that any hardware has to follow are all in `Gate`.
+For hardware that times its own pulse. Nothing here releases it, so for a relay on a GPIO pin, use
+streamver-relay. The rules that any hardware has to follow are all in `Gate`.
 """
 
 import argparse
 import asyncio
-import json
 import ssl
 import time
 from pathlib import Path
 
 import aiomqtt
-
-MAX_AHEAD_SECONDS = 5  # a decision lasts 3 s; one that claims more shows that a clock is wrong
-
-
-class Gate:
-    """Decides which messages open the door. Silence, like everything else, is refusal."""
-
-    def __init__(self, door: str) -> None:
-        self._door = door
-        self._used: dict[str, float] = {}
-
-    def opens(self, payload: bytes, retained: bool, now: float) -> bool:
-        """True for an accept at this door that is fresh and has not been acted on."""
-        self._used = {attempt: until for attempt, until in self._used.items() if until >= now}
-        try:
-            decision = json.loads(payload)
-            accepted = decision["decision"] == "accept" and decision["door"] == self._door
-            fresh = now < decision["expires"] < now + MAX_AHEAD_SECONDS
-            attempt = repr(decision["attempt"])
-        except (ValueError, KeyError, TypeError, RecursionError):
-            return False
-        if retained or not accepted or not fresh or attempt in self._used:
-            return False
-        self._used[attempt] = decision["expires"]
-        return True
+from streamver.daemons.ops.gate import Gate
 
 
 async def serve(args: argparse.Namespace) -> None:

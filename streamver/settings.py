@@ -179,6 +179,7 @@ class DoorSettings(Section, frozen=True):
     mode: Literal["claim", "listen"] = "claim"
     speakers: tuple[str, ...] | None = None  # None: everyone
     require_name: bool = False
+    challenge: bool = False
     false_accept_rate: Rate | None = None
     format: Literal["msgpack", "pcm", "hermes"] = "msgpack"
     rate: Annotated[int, Meta(ge=8_000, le=96_000)] | None = None

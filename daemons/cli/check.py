@@ -1,9 +1,8 @@
 """`streamverd --check`: try each thing that the daemon needs, and say what to mend."""
 
 import asyncio
-import uuid
 from collections.abc import Awaitable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from pathlib import Path
 
 import aiomqtt
@@ -15,8 +14,10 @@ from ...speakers.store import Store
 from ..audio.microphone import record
 from ..door.replay import ReplayGuard
 from ..loading import Setup
+from ..mqtt.announcements import manifest_topic
 from ..mqtt.broker import Broker
-from ..mqtt.heartbeat import daemon_topic
+from ..mqtt.home_assistant import STATUS_TOPIC
+from .rights import is_open_to_all, missing_rights
 
 _LISTEN_SECONDS = 1.0
 
@@ -28,7 +29,7 @@ async def check(config: Path) -> int:
     passed = [
         await _report("model", asyncio.to_thread(_model, config)),
         await _report("store", asyncio.to_thread(_store, settings)),
-        await _report("broker", _broker(settings)),
+        await _report("broker", _broker(settings, config)),
     ]
     for name, door in settings.doors.items():
         if door.source == "microphone":
@@ -66,22 +67,23 @@ def _store(settings: Settings) -> str:
     return f"{len(names)} enrolled in {settings.store}{missing}"
 
 
-async def _broker(settings: Settings) -> str:
-    """A broker drops what its ACL forbids without a word, so see a message come back."""
-    broker, token = Broker(settings.mqtt), uuid.uuid4().hex.encode()
-    echo = daemon_topic(settings.daemon_id, "check")
+async def _broker(settings: Settings, config: Path) -> str:
+    broker, login = Broker(settings.mqtt), settings.mqtt
     try:
-        async with broker.connect() as client:
-            await client.subscribe(echo)
-            await client.publish(echo, token)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(anext(client.messages), _LISTEN_SECONDS)
-                return (
-                    f"{broker.host}:{broker.port}, {'with' if settings.mqtt.uses_tls else 'no'} TLS"
-                )
+        faults = await missing_rights(broker, settings, manifest_topic(config))
     except aiomqtt.MqttError as error:
         raise StreamverError(broker.explain(error)) from error
-    raise StreamverError("its ACL must let this user read and write streamver/_daemon/#")
+    notes = [f"{broker.host}:{broker.port}, {'with' if login.uses_tls else 'no'} TLS"]
+    if await is_open_to_all(settings):
+        # Settings with no login are complete, so they only earn a warning.
+        (faults if login.username else notes).append(
+            "anyone who can reach this broker can publish an accept, with no password"
+        )
+    if faults:
+        raise StreamverError("\n      ".join(faults))
+    if settings.daemon.home_assistant:
+        notes.append(f"not tried: reading {STATUS_TOPIC}, which only Home Assistant writes")
+    return "\n      ".join(notes)
 
 
 async def _microphone(settings: Settings, device: str | None) -> str:

@@ -3,12 +3,12 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from ...cli import main as cli
 from ...cli.common import Add, settings_of
 from ...settings import Settings
+from . import setup
 
 if TYPE_CHECKING:
     from ...dsp.arrays import Pcm
@@ -23,12 +23,10 @@ def _add_commands(add: Add) -> None:
     add("demo", _demo, "see it work, with no broker or sound card")
     add("watch", _watch, "follow every door live")
     add("microphones", _microphones, "list the devices that can record")
-    parser = add("install", _install, "write the settings and the systemd units, and bring CAM++")
-    parser.add_argument("--root", type=Path, default=Path("/"), metavar="DIR", help="default: /")
-    parser.add_argument("--no-second-stage", action="store_true", help="download nothing")
-    parser.add_argument(
-        "--from", dest="source", type=Path, metavar="DIR", help="take CAM++ from here"
-    )
+    parser = add("claim", _claim, "start an attempt at a door, as a card reader would")
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--door", required=True)
+    setup.add_commands(add)
 
 
 def _live(settings: Settings, door: str | None) -> AbstractContextManager[Iterator["Pcm"]]:
@@ -55,12 +53,10 @@ def _microphones(args: Namespace) -> None:
     print("\n".join(list_microphones()) or "No device can record.")
 
 
-def _install(args: Namespace) -> None:
-    from ..ops.install import install
+def _claim(args: Namespace) -> int:
+    from .claim import claim
 
-    for path in install(args.root, not args.no_second_stage, args.source):
-        print("Wrote", path)
-    print("Edit config.toml, try `streamverd --check`, then `systemctl enable --now streamverd`.")
+    return claim(settings_of(args), args.door, args.name)
 
 
 if __name__ == "__main__":

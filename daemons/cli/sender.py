@@ -4,8 +4,6 @@ import argparse
 import asyncio
 import logging
 import math
-import os
-import re
 import time
 import uuid
 from contextlib import aclosing
@@ -24,7 +22,7 @@ from ...settings import DoorSettings, Settings, find_config, load_settings, topi
 from ..audio.microphone import RETRY_SECONDS, record
 from ..door.packets import Packet
 from ..mqtt.broker import LINK_TIMEOUT_SECONDS, Broker
-from ..ops.systemd import notify, until_stopped
+from ..ops.systemd import notify, unescaped, until_stopped
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +31,7 @@ def main() -> NoReturn:
     """Send audio until stopped, or until the file ends."""
     parser = argparse.ArgumentParser("streamver-mic", description="Send audio to a door over MQTT.")
     parser.add_argument("--config", type=Path, metavar="FILE", default=find_config())
-    parser.add_argument("--door", required=True, type=_unescaped)
+    parser.add_argument("--door", required=True, type=unescaped)
     parser.add_argument("--file", type=Path, metavar="WAV", help="send this in real time, then end")
     parser.add_argument("--claim", metavar="NAME", help="with --file: claim to be NAME first")
     args = parser.parse_args()
@@ -55,14 +53,6 @@ def main() -> NoReturn:
     run("streamver-mic", send, logging.INFO)
 
 
-def _unescaped(instance: str) -> str:
-    """Undo systemd-escape, except that a hyphen stays one: systemd would make it a slash."""
-    escaped = re.sub(
-        rb"\\x([0-9a-f]{2})", lambda code: bytes([int(code[1], 16)]), os.fsencode(instance)
-    )
-    return os.fsdecode(escaped)
-
-
 async def play(
     client: aiomqtt.Client, settings: Settings, door: str, pcm: Pcm, claim: str | None = None
 ) -> None:
@@ -79,13 +69,13 @@ async def play(
         packet = Packet(seq, RATE, block, attempt, last)
         # aiomqtt's own timeout can swallow a cancellation on Python 3.11.
         async with asyncio.timeout(LINK_TIMEOUT_SECONDS):
-            await client.publish(name, packet.encode(), qos=int(last), timeout=math.inf)
+            await client.publish(name, packet.encode(), qos=int(last or not seq), timeout=math.inf)
 
 
 async def _send_file(settings: Settings, door: str, pcm: Pcm, claim: str | None) -> None:
     broker = Broker(settings.mqtt)
     try:
-        async with broker.connect() as client:
+        async with broker.connect_strictly() as client:
             await play(client, settings, door, pcm, claim)
     except (aiomqtt.MqttError, TimeoutError) as error:
         raise StreamverError(broker.explain(error)) from error
@@ -96,12 +86,14 @@ async def _send_microphone(settings: Settings, door: str, device: str | None) ->
     broker, waiting = Broker(settings.mqtt), asyncio.Queue[tuple[float, Packet]](20)
 
     async def publish() -> None:
-        async with broker.connect() as client:
+        async with broker.connect_strictly() as client:
             log.info("sending to %s", settings.audio_topic(door))
+            qos = 1  # the first packet's acknowledgement says whether the ACL allows them
             while True:
                 recorded, packet = await waiting.get()
                 if time.monotonic() - recorded < 0.5:
-                    await client.publish(settings.audio_topic(door), packet.encode())
+                    await client.publish(settings.audio_topic(door), packet.encode(), qos=qos)
+                    qos = 0
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(broker.keep_trying(publish), name="broker")

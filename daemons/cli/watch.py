@@ -13,21 +13,31 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from ...messages import Decision, Score
+from ...errors import StreamverError
+from ...messages import AttemptId, Decision, Score
 from ...settings import Settings, topic
-from ..mqtt.broker import Broker, until_lost
+from ..mqtt.broker import Broker, MissingRightError, is_bad_login, until_lost
 from ..mqtt.heartbeat import Heartbeat, Status, daemon_topic
 from ..ops.systemd import until_stopped
 
 COLOURS = {"accept": "green", "reject": "red", "undecided": "yellow"}
 _WIDTH = 21
 _SILENT_SECONDS = 2.0
+_DOOR_LEAVES = ("status", "score", "decision", "prompt")
+
+
+class Prompt(msgspec.Struct, frozen=True):
+    """The payload of a door's `prompt` topic."""
+
+    attempt: AttemptId
+    words: tuple[str, ...]
 
 
 @dataclass
 class _Row:
     status: Status | None = None
     score: Score | None = None
+    prompt: Prompt | None = None
     beat: Heartbeat | None = None
     beat_at: float = 0.0
 
@@ -38,10 +48,12 @@ class Board:
     def __init__(self) -> None:
         self._rows: defaultdict[str, _Row] = defaultdict(_Row)
         self._decisions: deque[Decision] = deque(maxlen=8)
+        self.heard: set[str] = set()  # the last levels of topics
 
     def hear(self, message: aiomqtt.Message) -> None:
         """Take in a message; one that is not ours is passed over."""
         _, door, *_, leaf = message.topic.value.split("/")
+        self.heard.add(leaf)
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
             if leaf == "heartbeat":
                 beat = msgspec.json.decode(message.payload, type=Heartbeat)
@@ -51,8 +63,14 @@ class Board:
                 self._rows[door].status = msgspec.json.decode(message.payload, type=Status)
             elif leaf == "score":
                 self._rows[door].score = msgspec.json.decode(message.payload, type=Score)
-            else:
-                self._decisions.appendleft(msgspec.json.decode(message.payload, type=Decision))
+            elif leaf == "prompt":
+                self._rows[door].prompt = msgspec.json.decode(message.payload, type=Prompt)
+            elif leaf == "decision":
+                decision = msgspec.json.decode(message.payload, type=Decision)
+                self._decisions.appendleft(decision)
+                row = self._rows[door]
+                if row.prompt and row.prompt.attempt == decision.attempt:
+                    row.prompt = None
 
     def __rich__(self) -> Group:
         table = Table("Door", "State", "Input", "Speech", "Evidence", "Lag", box=None)
@@ -76,6 +94,8 @@ class Board:
             )
             if row.status and row.status.detail:
                 details.append(Text(f"{door}: {row.status.detail}", "yellow"))
+            if alive and row.prompt and row.prompt.words:
+                details.append(Text(f"{door}: say {' '.join(row.prompt.words)}", "bold"))
         return Group(table, *details, "", *map(describe, self._decisions))
 
 
@@ -99,17 +119,41 @@ def describe(decision: Decision) -> Text:
     )
 
 
+def _check_rights(heard: set[str], broker: Broker, has_login: bool) -> None:
+    """A broker withholds in silence. But every daemon retains a status and an availability."""
+    statuses, daemons = topic("+", "status"), "streamver/_daemon/#"
+    must = f"the broker's ACL must let {broker.user} read"
+    if "heartbeat" in heard and "status" not in heard:
+        raise MissingRightError(f"{must} {statuses}")
+    if not heard & {"heartbeat", "availability"}:
+        if heard:
+            raise MissingRightError(f"{must} {daemons}")
+        if has_login:
+            raise MissingRightError(f"no daemon is running, or {must} {statuses} and {daemons}")
+
+
 def watch(settings: Settings) -> None:
     """Show the board until interrupted."""
     broker, board = Broker(settings.mqtt), Board()
-    topics = [topic("+", leaf) for leaf in ("status", "score", "decision")]
+    topics = [topic("+", leaf) for leaf in _DOOR_LEAVES]
+    topics += [daemon_topic("+", leaf) for leaf in ("heartbeat", "availability")]
+    is_proven = False
 
     async def follow() -> None:
-        async with broker.connect(board.hear) as client:
-            await client.subscribe(
-                [(name, 0) for name in (*topics, daemon_topic("+", "heartbeat"))]
-            )
-            await until_lost(client)
+        nonlocal is_proven
+        try:
+            async with broker.connect(board.hear) as client:
+                await client.subscribe([(name, 0) for name in topics])
+                if not is_proven:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(until_lost(client), _SILENT_SECONDS)
+                    _check_rights(board.heard, broker, bool(settings.mqtt.username))
+                    is_proven = True
+                await until_lost(client)
+        except aiomqtt.MqttError as error:
+            if is_bad_login(error):
+                raise StreamverError(broker.explain(error)) from error
+            raise
 
     async def show() -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -6,13 +6,14 @@ import os
 import socket
 import ssl
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import aiomqtt
 
-from ...errors import SettingsError
+from ...errors import SettingsError, StreamverError
 from ...settings import MqttSettings
 
 RETRY_SECONDS = 0.5
@@ -21,6 +22,33 @@ LINK_TIMEOUT_SECONDS = 3
 log = logging.getLogger(__name__)
 
 Handler = Callable[[aiomqtt.Message], None]
+_Client = TypeVar("_Client", bound=aiomqtt.Client)
+
+
+class MissingRightError(StreamverError):
+    """The broker's ACL forbids something."""
+
+
+class StrictClient(aiomqtt.Client):
+    """Raises MissingRightError if the broker refuses a message of QoS 1. Publish one at a time."""
+
+    user = "this user"
+    hears_refusals = False  # MQTT 3.1.1 acknowledges what it drops
+    _is_refused = False
+
+    async def publish(self, /, topic: str, *args: Any, **options: Any) -> None:
+        """Publish as aiomqtt does."""
+        self._is_refused = False
+        await super().publish(topic, *args, **options)
+        if self._is_refused:
+            raise MissingRightError(f"the broker's ACL must let {self.user} write {topic}")
+
+    def _on_publish(
+        self, client: Any, userdata: Any, mid: int, reason_code: Any, properties: Any
+    ) -> None:
+        """aiomqtt discards the acknowledgement's reason code."""
+        self._is_refused |= reason_code.getName() == "Not authorized"
+        super()._on_publish(client, userdata, mid, reason_code, properties)
 
 
 class Broker:
@@ -32,6 +60,7 @@ class Broker:
     def __init__(self, settings: MqttSettings) -> None:
         self._settings = settings
         self.host, self.port = settings.address
+        self.user = repr(settings.username) if settings.username else "an anonymous client"
         try:
             self._tls = _tls_context(settings) if settings.uses_tls else None
             file = settings.password_file
@@ -48,18 +77,42 @@ class Broker:
         self, handler: Handler | None = None, will: aiomqtt.Will | None = None
     ) -> aiomqtt.Client:
         """A client to enter. Messages go to `handler` as they are read, if there is one."""
+        return self._client(aiomqtt.Client, aiomqtt.ProtocolVersion.V311, handler, will)
+
+    @asynccontextmanager
+    async def connect_strictly(self, handler: Handler | None = None) -> AsyncIterator[StrictClient]:
+        """Connect by MQTT 5 if the broker has it, since only that reports a refused message."""
+        async with AsyncExitStack() as stack:
+            try:
+                client = self._client(StrictClient, aiomqtt.ProtocolVersion.V5, handler)
+                await stack.enter_async_context(client)
+                client.hears_refusals = True
+            except aiomqtt.MqttError:
+                client = self._client(StrictClient, aiomqtt.ProtocolVersion.V311, handler)
+                await stack.enter_async_context(client)
+            client.user = self.user
+            yield client
+
+    def _client(
+        self,
+        kind: type[_Client],
+        protocol: aiomqtt.ProtocolVersion,
+        handler: Handler | None,
+        will: aiomqtt.Will | None = None,
+    ) -> _Client:
         options = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # or the kernel resends an accept minutes later
             options.append(
                 (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, LINK_TIMEOUT_SECONDS * 1000)
             )
-        client = aiomqtt.Client(
+        client = kind(
             self.host,
             self.port,
             username=self._settings.username,
             password=self._password,
             identifier=f"streamver{uuid.uuid4().hex[:14]}",
             tls_context=self._tls,
+            protocol=protocol,
             will=will,
             keepalive=LINK_TIMEOUT_SECONDS,
             timeout=LINK_TIMEOUT_SECONDS,
@@ -73,7 +126,7 @@ class Broker:
     def explain(self, error: BaseException) -> str:
         """What went wrong, and what to look at."""
         text = str(error)
-        if "authorized" in text or "password" in text:
+        if is_bad_login(error):
             advice = "check `username` and `password_file`"
         elif "CERTIFICATE" in text:
             advice = "check `ca_file`, and that the certificate names this host"
@@ -94,6 +147,11 @@ class Broker:
                 if message != said or lasted > 2 * LINK_TIMEOUT_SECONDS:
                     log.warning("%s", said := message)
             await asyncio.sleep(RETRY_SECONDS)
+
+
+def is_bad_login(error: BaseException) -> bool:
+    """Whether the broker turned the user or the password down."""
+    return "authorized" in str(error) or "password" in str(error)
 
 
 async def until_lost(client: aiomqtt.Client) -> None:

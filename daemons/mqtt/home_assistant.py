@@ -11,8 +11,11 @@ from ...settings import topic
 STATUS_TOPIC = "homeassistant/status"
 _EVENT = (
     "{{ {'event_type': value_json.decision, 'speaker': value_json.speaker, "
-    "'reason': value_json.reason, 'expires': value_json.expires} | to_json }}"
+    "'reason': value_json.reason, 'attempt': value_json.attempt, "
+    "'expires': value_json.expires} | to_json }}"
 )
+# `streamverd --check` publishes an empty status.
+_STATE = "{{ value_json.state if value_json is defined else this.state }}"
 
 
 def discovery(doors: Iterable[str], availability_topic: str) -> Iterator[tuple[str, bytes]]:
@@ -29,7 +32,7 @@ def discovery(doors: Iterable[str], availability_topic: str) -> Iterator[tuple[s
             "sensor": {
                 "name": "Status",
                 "state_topic": topic(door, "status"),
-                "value_template": "{{ value_json.state }}",
+                "value_template": _STATE,
                 "entity_category": "diagnostic",
             },
         }

@@ -1,7 +1,8 @@
-"""Living under systemd: notifications and a clean stop."""
+"""Living under systemd: notifications, instance names and a clean stop."""
 
 import asyncio
 import os
+import re
 import signal
 import socket
 from collections.abc import Awaitable
@@ -16,6 +17,14 @@ def notify(message: str) -> None:
             link.sendto(
                 message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if abstract else address
             )
+
+
+def unescaped(instance: str) -> str:
+    """Undo systemd-escape, except that a hyphen stays one: systemd would make it a slash."""
+    escaped = re.sub(
+        rb"\\x([0-9a-f]{2})", lambda code: bytes([int(code[1], 16)]), os.fsencode(instance)
+    )
+    return os.fsdecode(escaped)
 
 
 async def until_stopped(work: Awaitable[object]) -> None:
