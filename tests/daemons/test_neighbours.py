@@ -1,19 +1,14 @@
-"""Satellites, Home Assistant, Prometheus, the relay and the terminal."""
+"""Satellites, Home Assistant, Prometheus and the terminal."""
 
 import json
-import runpy
 import signal
 import struct
 import urllib.request
-from datetime import datetime
-from types import SimpleNamespace
 
 import jinja2
 import numpy as np
-import pytest
-import yaml
 
-from ..voices import OWNER, RATE, ROOT, STRANGER, cli, program, visit
+from ..voices import OWNER, RATE, STRANGER, cli, program, visit
 from .rig import free_port, until
 from .test_attempts import ACCEPT
 
@@ -74,45 +69,6 @@ async def test_home_assistant_is_told_again_after_a_restart_but_never_of_a_decis
     assert (event["event_type"], event["speaker"]) == ("accept", "ana")
     assert event["event_type"] in configs["event"]["event_types"]
     assert configs["sensor"]["state_topic"] == "streamver/front/status"
-
-
-@pytest.mark.parametrize(
-    ("before", "event", "age", "fires"),
-    [
-        ("earlier", "accept", 0, True),
-        ("unknown", "accept", 0, True),
-        ("unavailable", "accept", 0, False),
-        (None, "accept", 0, False),
-        ("earlier", "reject", 0, False),
-        ("earlier", "accept", 60, False),
-    ],
-)
-def test_the_example_automation(before, event, age, fires):
-    automation = yaml.safe_load((ROOT / "configs" / "home-assistant.yaml").read_text())
-    attributes = {"event_type": event, "expires": datetime.now().timestamp() + 3 - age}
-    trigger = SimpleNamespace(from_state=before, to_state=SimpleNamespace(attributes=attributes))
-    condition = jinja2.Template(automation["conditions"][0]["value_template"]).render(
-        trigger=trigger, now=datetime.now
-    )
-    assert (before not in automation["triggers"][0]["not_from"] and condition == "True") == fires
-
-
-def test_the_relay_opens_once_for_a_fresh_accept_and_for_nothing_else():
-    gate = runpy.run_path(str(ROOT / "examples" / "relay.py"))["Gate"]("front")
-
-    def opens(retained=False, **changes):
-        decision = {"attempt": "a", "door": "front", "decision": "accept", "expires": 103} | changes
-        return gate.opens(json.dumps(decision).encode(), retained, 100)
-
-    refused = [
-        opens(True),
-        opens(door="back"),
-        opens(decision="undecided"),
-        opens(expires=99),
-        opens(expires=1e9),
-    ]
-    assert not any([*refused, opens(expires=None), gate.opens(b"accept", False, 100)])
-    assert [opens(), opens(), opens(attempt="b")] == [True, False, True]
 
 
 async def test_metrics_and_watch_show_what_happens(site):

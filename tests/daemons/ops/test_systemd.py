@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 from streamver.daemons import service
 from streamver.daemons.mqtt.outbox import Outbox
+from streamver.daemons.ops.install import install
 
 from streamver.settings import load_settings
 
@@ -36,9 +37,11 @@ def notices(monkeypatch):
         yield drain
 
 
-@pytest.mark.parametrize("unit", ["streamverd.service", "streamver-mic@front.service"])
+@pytest.mark.parametrize(
+    "unit", [f"streamver{name}.service" for name in ("d", "-broker", "-mic@front", "-relay@front")]
+)
 def test_the_installed_units_are_valid_and_hardened(tmp_path, unit):
-    assert cli("install", "--root", tmp_path, "--no-second-stage").returncode == 0
+    install(tmp_path, second_stage=False)
     path = tmp_path / "etc/systemd/system" / unit
     analyse = require("systemd-analyze")
     for words in (
@@ -47,7 +50,8 @@ def test_the_installed_units_are_valid_and_hardened(tmp_path, unit):
     ):
         done = subprocess.run([analyse, *words, path], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-    assert program("streamver") in path.with_name(unit.replace("front", "")).read_text()
+    runs = "/usr/sbin/mosquitto" if "broker" in unit else program("streamver")
+    assert f"ExecStart={runs}" in path.with_name(unit.replace("front", "")).read_text()
 
 
 def test_installing_again_keeps_the_settings(tmp_path):
