@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -95,7 +95,10 @@ def decoding(source: Source) -> Iterator[Decoder]:
             # With no protocol allowed, a playlist cannot make FFmpeg open anything else.
             # Searching further packets for a hidden codec would take longer than decoding.
             options = {"protocol_whitelist": "none", "max_probe_packets": "1"}
-            container = av.open(file, "r", container_options=options, metadata_errors="replace")
+            # PyAV 19 takes tags in any encoding, and no longer has this option.
+            is_old = int(av.__version__.partition(".")[0]) < 19
+            lenient: dict[str, Any] = {"metadata_errors": "replace"} if is_old else {}
+            container = av.open(file, "r", container_options=options, **lenient)
             yield Decoder(stack.enter_context(container), name, is_cut)
     except av.FFmpegError as error:
         raise AudioError(f"cannot read {name} as audio: {error.strerror}") from error
