@@ -1,5 +1,6 @@
 """One attempt, and the decision loop that the API, the daemon and the evaluator all run."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
@@ -13,7 +14,7 @@ from .scoring.step import Rescoring, Step
 
 
 class Steps(Protocol):
-    """An `OnlineScorer`, or the steps that one has already taken."""
+    """An `OnlineScorer` or `AnswerScorer`, or the steps that one has already taken."""
 
     def push(self, pcm: Pcm, last: bool = False) -> bool:
         """Take in samples; return whether there is a step to take."""
@@ -27,11 +28,20 @@ class Attempt:
 
     A caller that must not block uses `push` and `updates` instead. When they leave a `rescoring`,
     it computes the evidence elsewhere and brings it to `updates`. The results are the same.
+
+    `words` are those of a challenge, to be said in order. It hears `max_seconds` of audio at most.
     """
 
     def __init__(
-        self, steps: Steps, test: SequentialTest, names: Sequence[str], claimed: str | None
+        self,
+        steps: Steps,
+        test: SequentialTest,
+        names: Sequence[str],
+        claimed: str | None,
+        max_seconds: float = math.inf,
+        words: Sequence[str] = (),
     ) -> None:
+        self.max_seconds, self.words = max_seconds, tuple(words)
         self.test, self.latest = test, Update(claimed)
         self._steps, self._names, self._claimed = steps, names, claimed
         self._paused: Step | None = None

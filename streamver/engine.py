@@ -1,13 +1,16 @@
 """The engine: all that attempts share. None of them changes it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from .attempt import Attempt
 from .errors import ModelError, SettingsError
 from .models.background import Background
 from .models.calibration import Calibration, Fit, StageCalibration
+from .models.recogniser import Recogniser
+from .scoring.answer import AnswerScorer
 from .scoring.backend import BackEnd, PeerBackEnd
 from .scoring.gallery import Gallery, Others, Profile
 from .scoring.online import Cohort, OnlineScorer
@@ -18,6 +21,7 @@ from .settings import Settings
 from .speakers.profiler import Profiler
 
 NOBODY = Others()
+EXTRA_ANSWER_SECONDS = 6.0  # to take in the words of a challenge, and to pause between them
 
 
 class Engine:
@@ -32,6 +36,7 @@ class Engine:
     ) -> None:
         self.scoring, self.decision = settings.scoring, settings.decision
         self.background, self.second_stage = background, second_stage
+        self._recogniser_path = settings.recogniser
         self.profiler = Profiler(background, scorer, second_stage)
         cohort, size = background.cohort, self.scoring.cohort_size
         if (size or 0) > len(cohort):
@@ -59,11 +64,27 @@ class Engine:
         claimed: str | None,
         rate: int,
         false_accept_rate: float | None = None,
+        words: Sequence[str] = (),
     ) -> Attempt:
-        """Start an attempt by one of those in `gallery`."""
+        """Start an attempt by one of those in `gallery`, who must say any `words` in order."""
         test = self.test(len(gallery.names), gallery.has_site, false_accept_rate)
-        scorer = self.online_scorer(gallery, rate, false_accept_rate=false_accept_rate)
-        return Attempt(scorer, test, gallery.names, claimed)
+        seconds = self.max_answer_seconds if words else self.decision.max_seconds
+        scorer = self.online_scorer(gallery, rate, seconds, false_accept_rate)
+        if not words:
+            return Attempt(scorer, test, gallery.names, claimed, seconds)
+        limits = seconds, self.decision.min_speech_seconds, self.scoring.score_interval_ms
+        answer = AnswerScorer(self.recogniser, words, scorer, rate, *limits)
+        return Attempt(answer, test, gallery.names, claimed, seconds, words)
+
+    @cached_property
+    def recogniser(self) -> Recogniser:
+        """What draws and checks the words of a challenge. It is loaded when first needed."""
+        return Recogniser.load(self._recogniser_path)
+
+    @property
+    def max_answer_seconds(self) -> float:
+        """The `max_seconds` of an attempt with a challenge."""
+        return self.decision.max_seconds + EXTRA_ANSWER_SECONDS
 
     def online_scorer(
         self,

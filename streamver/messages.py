@@ -11,6 +11,7 @@ Reason = Literal[
     "mismatch",
     "not_proven",
     "too_little_speech",
+    "wrong_words",
     # Only a door gives these:
     "bad_claim",
     "unknown_speaker",

@@ -218,6 +218,7 @@ class Settings(Section, frozen=True):
 
     store: Path = field(default_factory=lambda: data_home() / "streamver")
     background: Path | None = None  # None: the bundled model
+    recogniser: Path | None = None  # of a challenge's words; likewise
     frontend: FrontEndSettings | None = None  # None: the model's; in `train`, the defaults
     model: ModelSettings | None = None  # likewise
     scoring: ScoringSettings = ScoringSettings()

@@ -136,10 +136,13 @@ class Verifier:
         """Delete a speaker's recordings and all that was made from them."""
         self.store.remove(clean_name(name))
 
-    def attempt(self, name: str | None, rate: int, door: str | None = None) -> Attempt:
+    def attempt(
+        self, name: str | None, rate: int, door: str | None = None, *, challenge: bool = False
+    ) -> Attempt:
         """Start an attempt by `name`, or with None by anyone enrolled.
 
         A `door` from the settings brings its own speakers, false-accept rate and calibration.
+        With a `challenge`, show the speaker the attempt's `words`: only those are accepted.
         """
         name = None if name is None else clean_name(name)
         rules = self._rules(door)
@@ -150,7 +153,8 @@ class Verifier:
             candidates = self.claimed(member, self.profiles.peers(), site, door)
         else:
             raise self._unknown(f"nobody called {name!r}", rules)
-        return self.engine.attempt(candidates.gallery, name, rate, rules.false_accept_rate)
+        words = self.engine.recogniser.draw() if challenge else ()
+        return self.engine.attempt(candidates.gallery, name, rate, rules.false_accept_rate, words)
 
     def site(self, door: str | None) -> Member | None:
         """The other voices that calibrate a door."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def add_commands(add: Add) -> None:
     """Describe the commands to the parser."""
-    parser = add("train", train, "make a calibrated background model")
+    parser = add("train", train, "make a calibrated background model, or a word recogniser")
     _add_corpus(parser)
     _add_doors(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE")
@@ -22,6 +22,15 @@ def add_commands(add: Add) -> None:
         "--extra", type=Path, metavar="DIR", help="more speakers, for the voiceprint"
     )
     parser.add_argument("--credits", type=Path, metavar="FILE", help="text to keep in the model")
+    parser.add_argument(
+        "--words",
+        type=Path,
+        metavar="DIR",
+        help="make the recogniser instead, from DIR and DIR.tsv",
+    )
+    parser.add_argument(
+        "--word-steps", type=int, default=16_000, metavar="N", help="of training it"
+    )
 
     parser = add("evaluate", evaluate, "measure errors on a list of trials")
     parser.add_argument("trials", type=Path, metavar="TRIALS", help="a folder, or a trial list")
@@ -57,7 +66,7 @@ def add_commands(add: Add) -> None:
 
 
 def train(args: Namespace) -> None:
-    """Train a background model."""
+    """Train a background model, or a word recogniser."""
     from ..io.parallel import workers
     from ..training import pipeline
     from ..training.corpus import find_talkers
@@ -65,6 +74,9 @@ def train(args: Namespace) -> None:
     settings = settings_of(args)
     check_writable(args.out)
     credit = args.credits.read_text(encoding="utf-8-sig") if args.credits else ""
+    if args.words:
+        _train_recogniser(args, settings, credit)
+        return
     with workers(args.cluster) as pool:
         talkers = find_talkers(args.corpus)
         extras = find_talkers(args.extra, len(talkers)) if args.extra else []
@@ -153,6 +165,16 @@ def calibrate_model(args: Namespace) -> None:
         talkers, simulation = find_talkers(args.corpus), _simulation(args, settings)
         calibrate_second_stage(settings, talkers, simulation, args.doors, pool).save(args.out)
     print(f'Wrote {args.out}. Name it in the settings: [confirm] calibration = "{args.out}"')
+
+
+def _train_recogniser(args: Namespace, settings: Settings, credit: str) -> None:
+    from ..training.corpus import find_talkers
+    from ..training.pipeline import train_recogniser
+
+    talkers, simulation = find_talkers(args.corpus), _simulation(args, settings)
+    model = train_recogniser(args.words, talkers, settings, simulation, args.word_steps, credit)
+    model.save(args.out)
+    print(f"Wrote {args.out}: a recogniser of {', '.join(model.vocabulary)}.")
 
 
 def _add_corpus(parser: ArgumentParser) -> None:

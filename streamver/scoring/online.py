@@ -87,6 +87,18 @@ class OnlineScorer:
         self._done = self._ended and waiting <= self._block
         if n_samples := min(waiting - waiting % self._least, self._block):
             self._hear(n_samples)
+        return self._step()
+
+    def score_whole(self, pcm: Pcm, rate: int) -> Step:
+        """In place of `push` and `step`: take one step, the last, on all of `pcm`."""
+        pcm = convert(pcm, rate, 1000 * self._per_ms)[: len(self._audio)]
+        self._n_held = len(pcm) - len(pcm) % self._least
+        self._audio[: len(pcm)], self._ended, self._done = pcm, True, True
+        while waiting := self._n_held - self._n_heard:
+            self._hear(min(waiting, self._decide_every))
+        return self._step()
+
+    def _step(self) -> Step:
         measures = self._measure() if self._n_frames >= self._constants.min_frames else None
         step = Step(
             self._n_heard / (1000 * self._per_ms),

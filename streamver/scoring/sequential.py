@@ -43,6 +43,8 @@ class SequentialTest:
 
     def decide(self, step: Step, rescored: Floats | None = None) -> StepDecision:
         """Take one step, with the evidence of its rescoring if that was wanted."""
+        if step.wrong_words:
+            return _ending(StepDecision(), "reject", "wrong_words")
         if not self._stage:
             self.reject_below = self._rising_bound(step.speech_seconds)
         elif rescored is not None:

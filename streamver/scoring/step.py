@@ -30,6 +30,7 @@ class Step(NamedTuple):
     decides: bool = True  # False between the test's steps, when only a score is due
     reports: bool = True  # whether a score is due
     is_last: bool = False
+    wrong_words: bool = False  # the answer to a challenge has failed
     rescoring: Rescoring | None = None
 
     def only(self, rows: Ints) -> "Step":

@@ -1,6 +1,6 @@
 """Train the voiceprint network to tell speakers apart, whichever channel they speak through."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch.nn import functional
 from ..dsp.arrays import Floats, Ints
 from ..io.archive import Arrays
 from ..io.parallel import progress
-from ..models.voiceprint import CONTEXT, STACK, VARIANCE_FLOOR
+from ..models.layers import CONTEXT, STACK, VARIANCE_FLOOR
 from .material import BAND_STEP, CROP_FRAMES
 
 _HIDDEN, _WIDE, _EMBEDDING = 192, 512, 128
@@ -26,9 +26,9 @@ class Trainee(nn.Module):
 
     def __init__(self, n_bands: int) -> None:
         super().__init__()
-        self.step = _Layer(STACK * n_bands, _HIDDEN)
-        self.context = _Layer(CONTEXT * _HIDDEN, _HIDDEN)
-        self.wide = _Layer(_HIDDEN, _WIDE)
+        self.step = Layer(STACK * n_bands, _HIDDEN)
+        self.context = Layer(CONTEXT * _HIDDEN, _HIDDEN)
+        self.wide = Layer(_HIDDEN, _WIDE)
         self.pooled = nn.BatchNorm1d(2 * _WIDE, momentum=0.02)
         self.output = nn.Linear(2 * _WIDE, _EMBEDDING, bias=False)
 
@@ -47,18 +47,13 @@ class Trainee(nn.Module):
         """The layers with their normalisation folded in, as `Network.from_arrays` reads them."""
         layers = {}
         for name, layer in ("step", self.step), ("context", self.context), ("wide", self.wide):
-            scale, bias = _as_affine(layer.norm)
-            layers[name] = _as_array(layer.linear.weight).T * scale, bias
-        weights, (scale, bias) = _as_array(self.output.weight).T, _as_affine(self.pooled)
+            layers[name] = layer.folded()
+        weights, (scale, bias) = as_array(self.output.weight).T, _as_affine(self.pooled)
         layers["output"] = weights * scale[:, None], bias @ weights
-        arrays: Arrays = {}
-        for name, (weights, bias) in layers.items():
-            arrays[f"{name}/weights"] = np.ascontiguousarray(weights, np.float16)
-            arrays[f"{name}/bias"] = bias.astype(np.float32)
-        return arrays
+        return stored(layers)
 
 
-class _Layer(nn.Module):
+class Layer(nn.Module):
     """A matrix product, batch normalisation and a ReLU, at every step."""
 
     def __init__(self, n_inputs: int, n_outputs: int) -> None:
@@ -67,8 +62,23 @@ class _Layer(nn.Module):
         self.norm = nn.BatchNorm1d(n_outputs, momentum=0.02)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Map (n_crops, n_steps, n_inputs) to (n_crops, n_steps, n_outputs)."""
         outputs: Tensor = self.norm(self.linear(inputs.flatten(0, 1))).relu_()
         return outputs.view(*inputs.shape[:2], -1)
+
+    def folded(self) -> tuple[Floats, Floats]:
+        """The weights and bias that stand for it after training."""
+        scale, bias = _as_affine(self.norm)
+        return as_array(self.linear.weight).T * scale, bias
+
+
+def stored(layers: Mapping[str, tuple[Floats, Floats]]) -> Arrays:
+    """Weights and biases as `layers.quantised` reads them."""
+    arrays: Arrays = {}
+    for name, (weights, bias) in layers.items():
+        arrays[f"{name}/weights"] = np.ascontiguousarray(weights, np.float16)
+        arrays[f"{name}/bias"] = bias.astype(np.float32)
+    return arrays
 
 
 def train_network(
@@ -92,7 +102,7 @@ def train_network(
             embeddings = trainee(torch.from_numpy(_batch([crops[n] for n in chosen], rng)))
             labels = torch.from_numpy(speakers[chosen]).long()
             loss = _margin_loss(embeddings, centres[:n_speakers], labels)
-            optimiser.param_groups[0]["lr"] = height * _learning_rate(step / n_own)
+            optimiser.param_groups[0]["lr"] = height * learning_rate(step / n_own)
             optimiser.zero_grad()
             torch.autograd.backward(loss)
             optimiser.step()
@@ -106,7 +116,7 @@ def _margin_loss(embeddings: Tensor, centres: Tensor, speakers: Tensor) -> Tenso
     return functional.cross_entropy(logits, speakers)
 
 
-def _learning_rate(done: float) -> float:
+def learning_rate(done: float) -> float:
     """A linear rise over the first tenth of training, then a cosine fall."""
     return _PEAK_RATE * min(10 * done, float(np.cos(np.pi / 2 * (done - 0.1) / 0.9)) ** 2)
 
@@ -116,11 +126,11 @@ def _batch(crops: Sequence[Ints], rng: np.random.Generator) -> Floats:
     starts = rng.integers([len(crop) - CROP_FRAMES + 1 for crop in crops])
     stretches = [crop[at : at + CROP_FRAMES] for crop, at in zip(crops, starts, strict=True)]
     batch: Floats = np.stack(stretches) * np.float32(BAND_STEP)
-    batch += _colouring(len(crops), batch.shape[2], rng)
+    batch += colouring(len(crops), batch.shape[2], rng)
     return batch
 
 
-def _colouring(n_crops: int, n_bands: int, rng: np.random.Generator) -> Floats:
+def colouring(n_crops: int, n_bands: int, rng: np.random.Generator) -> Floats:
     """One more channel per crop: a smooth curve, and the narrow resonances of a small room."""
     waves = np.cos(np.pi * np.outer(np.arange(8), np.arange(n_bands) + 0.5) / n_bands)
     resonances = rng.normal(0, np.linspace(0.3, 0.06, n_bands), (n_crops, n_bands))
@@ -130,11 +140,12 @@ def _colouring(n_crops: int, n_bands: int, rng: np.random.Generator) -> Floats:
 
 def _as_affine(norm: nn.BatchNorm1d) -> tuple[Floats, Floats]:
     """The scale and bias that stand for a batch normalisation after training."""
-    state = {name: _as_array(values) for name, values in norm.state_dict().items()}
+    state = {name: as_array(values) for name, values in norm.state_dict().items()}
     scale = state["weight"] / np.sqrt(state["running_var"] + norm.eps)
     return scale, state["bias"] - state["running_mean"] * scale
 
 
-def _as_array(tensor: Tensor) -> Floats:
+def as_array(tensor: Tensor) -> Floats:
+    """A tensor's values."""
     array: Floats = tensor.detach().numpy()
     return array

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
 from itertools import zip_longest
+from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,13 +20,16 @@ from ..models.background import Background, Header
 from ..models.constants import Constants
 from ..models.growing import grow
 from ..models.quality import N_GROUPS
+from ..models.recogniser import Recogniser, WordsHeader
 from ..settings import FrontEndSettings, ModelSettings, ScoringSettings, Settings
 from . import material
 from .calibrating import calibrate
 from .corpus import Simulation, Talker
 from .eigenchannels import fit_eigenchannels
 from .quality import fit_quality, whitened
+from .scenes import Scenes
 from .trials import hold_out
+from .words import choose_vocabulary, read_takes
 
 _MAX_TREE_FRAMES = 2_000_000  # more make no better tree (thesis 7.10)
 _MAX_SAMPLES = 300
@@ -53,6 +57,29 @@ def train(
         return background
     calibration = calibrate(background, settings, talkers, simulation, workers)
     return Background(replace(header, calibration=calibration), background.arrays)
+
+
+def train_recogniser(
+    words: Path,
+    talkers: Sequence[Talker],
+    settings: Settings,
+    simulation: Simulation,
+    n_steps: int,
+    credit: str = "",
+) -> Recogniser:
+    """Build a recogniser from a folder of `words`. The `talkers` show it what other speech is."""
+    if not find_spec("torch"):
+        raise StreamverError("training a recogniser needs the `train` extra of streamver")
+    if n_steps < 1:
+        raise StreamverError(f"training takes 1 or more steps, not {n_steps}")
+    from .word_network import DILATIONS, SCENES_PER_STEP, train_word_network
+
+    frontend, takes = settings.frontend or FrontEndSettings(), read_takes(words, simulation.rate)
+    header = WordsHeader(frontend, choose_vocabulary(takes), DILATIONS, credit)
+    scenes = Scenes(header, takes, talkers, simulation.with_voices(talkers))
+    inputs, labels = scenes.record(SCENES_PER_STEP * n_steps)
+    arrays = train_word_network(inputs, labels, header.n_classes, n_steps, simulation.rng(8))
+    return Recogniser(header, arrays)
 
 
 def _uncalibrated(

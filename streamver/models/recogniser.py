@@ -1,0 +1,104 @@
+"""The word recogniser: a small causal network that says what is being said, every 40 ms.
+
+Its classes are a pause, other speech, and the start, middle and end of each word. It has a file of
+its own, so that it changes no speaker's score.
+"""
+
+import os
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Self
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from ..dsp.arrays import Floats, Pcm
+from ..dsp.levelling import LevelledBands, n_inputs
+from ..errors import ModelError
+from ..io import archive
+from ..io.archive import Arrays
+from ..settings import FrontEndSettings
+from .background import DATA
+from .layers import CONTEXT, classify, quantised
+
+VERSION = 1
+BUNDLED = DATA / "words.npz"
+N_WORDS = 5  # in a challenge
+PAUSE, OTHER, FIRST_WORD = 0, 1, 2  # classes
+N_STATES = 3  # classes per word
+DELAY = 5  # steps that the network hears past the one that it names
+
+
+class WordsHeader(msgspec.Struct, frozen=True):
+    """The part of a recogniser's file that is not arrays."""
+
+    frontend: FrontEndSettings
+    vocabulary: Annotated[tuple[str, ...], Meta(min_length=N_WORDS)]
+    dilations: Annotated[tuple[Annotated[int, Meta(ge=1, le=64)], ...], Meta(min_length=1)]
+    credits: str = ""
+
+    @property
+    def n_classes(self) -> int:
+        """The number of the network's outputs."""
+        return FIRST_WORD + N_STATES * len(self.vocabulary)
+
+
+class Recogniser:
+    """A vocabulary, and the network that knows it."""
+
+    def __init__(self, header: WordsHeader, arrays: Arrays) -> None:
+        self.header, self.arrays, self.vocabulary = header, arrays, header.vocabulary
+        first, output = quantised(arrays, "first"), quantised(arrays, "output")
+        blocks = [quantised(arrays, f"block{n}") for n in range(len(header.dilations))]
+        n_units = len(first)
+        wanted = [(n_units, n_inputs(header.frontend)), (header.n_classes, n_units)]
+        wanted += len(blocks) * [(n_units, CONTEXT * n_units)]
+        if [layer["weights"].shape for layer in (first, output, *blocks)] != wanted:
+            raise ValueError("its layers do not fit one another")
+        if len(set(self.vocabulary)) < len(self.vocabulary):
+            raise ValueError("its vocabulary has a word twice")
+        self.layers = first, np.stack(blocks), np.array(header.dilations), output
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] | None = None) -> Self:
+        """Read a file from `train --words`, or the bundled one."""
+        path = Path(path or BUNDLED)
+        header, arrays = archive.load(path, WordsHeader, {VERSION: archive.as_stored})
+        try:
+            return cls(header, arrays)
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            raise ModelError(f"{path} is not a whole word recogniser: {error}") from error
+
+    def save(self, path: Path) -> None:
+        """Write the file."""
+        archive.save(path, VERSION, self.header, self.arrays, mode=0o644)
+
+    def draw(self) -> tuple[str, ...]:
+        """A challenge: different words, from the operating system's secure random source."""
+        return tuple(secrets.SystemRandom().sample(self.vocabulary, N_WORDS))
+
+    def numbers(self, words: Sequence[str]) -> list[int]:
+        """The places of `words` in the vocabulary."""
+        if unknown := [word for word in words if word not in self.vocabulary]:
+            raise ModelError(f"the recogniser knows {', '.join(self.vocabulary)}; not {unknown}")
+        return [self.vocabulary.index(word) for word in words]
+
+
+class PosteriorStream:
+    """One stream's way through the network. Its state does not grow; it lags by DELAY steps."""
+
+    def __init__(self, recogniser: Recogniser) -> None:
+        self._bands, self._layers = LevelledBands(recogniser.header.frontend), recogniser.layers
+        first, blocks, dilations, _ = self._layers
+        n_remembered = (CONTEXT - 1) * dilations.max() + 1
+        self._history = np.zeros((len(blocks), n_remembered, len(first)), np.float32)
+        self._n_steps = 0
+
+    def push(self, pcm: Pcm) -> Floats:
+        """Take in whole steps; return log posteriors (n_steps, n_classes), from the first step."""
+        scores = classify(self._bands.push(pcm), self._n_steps, self._history, *self._layers)
+        n_early = max(DELAY - self._n_steps, 0)
+        self._n_steps += len(scores)
+        return scores[n_early:]
