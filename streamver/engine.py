@@ -68,13 +68,11 @@ class Engine:
     ) -> Attempt:
         """Start an attempt by one of those in `gallery`, who must say any `words` in order."""
         test = self.test(len(gallery.names), gallery.has_site, false_accept_rate)
-        seconds = self.max_answer_seconds if words else self.decision.max_seconds
-        scorer = self.online_scorer(gallery, rate, seconds, false_accept_rate)
-        if not words:
-            return Attempt(scorer, test, gallery.names, claimed, seconds)
-        limits = seconds, self.decision.min_speech_seconds, self.scoring.score_interval_ms
-        answer = AnswerScorer(self.recogniser, words, scorer, rate, *limits)
-        return Attempt(answer, test, gallery.names, claimed, seconds, words)
+        if words:
+            answer = self.answer_scorer(gallery, rate, words, false_accept_rate)
+            return Attempt(answer, test, gallery.names, claimed, self.max_answer_seconds, words)
+        scorer = self.online_scorer(gallery, rate, false_accept_rate=false_accept_rate)
+        return Attempt(scorer, test, gallery.names, claimed, self.decision.max_seconds)
 
     @cached_property
     def recogniser(self) -> Recogniser:
@@ -85,6 +83,19 @@ class Engine:
     def max_answer_seconds(self) -> float:
         """The `max_seconds` of an attempt with a challenge."""
         return self.decision.max_seconds + EXTRA_ANSWER_SECONDS
+
+    def answer_scorer(
+        self,
+        gallery: Gallery,
+        rate: int,
+        words: Sequence[str],
+        false_accept_rate: float | None = None,
+    ) -> AnswerScorer:
+        """Start checking an answer to a challenge."""
+        seconds = self.max_answer_seconds
+        voice = self.online_scorer(gallery, rate, seconds, false_accept_rate)
+        limits = seconds, self.decision.min_speech_seconds, self.scoring.score_interval_ms
+        return AnswerScorer(self.recogniser, words, voice, rate, *limits)
 
     def online_scorer(
         self,

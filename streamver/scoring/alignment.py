@@ -40,10 +40,10 @@ class WordCheck:
             self._scores[self._n_steps], moves = row, self._moves[self._n_steps]
             self._n_steps += 1
             self.n_spoken += int(row.argmax() != PAUSE)
-            state, lag = _advance(row, self._classes, self._prompted, self._free, moves)
+            is_over, lag = _advance(row, self._classes, self._prompted, self._free, moves)
             if not lag <= BEAM:
                 self.passed = False
-            elif state == len(self._classes) - 1:
+            elif is_over:
                 self.spans = self._trace_back()
                 self.passed = bool(self.confidences().min() >= LEAST_CONFIDENCE)
 
@@ -68,8 +68,8 @@ class WordCheck:
 @kernel
 def _advance(
     scores: Floats, classes: Ints, prompted: Floats, free: Floats, moves: Ints
-) -> tuple[int, float]:
-    """One Viterbi step of both graphs; return the best prompted state, and how far it trails.
+) -> tuple[bool, float]:
+    """One Viterbi step of both graphs; return whether the best prompted path is over, and its lag.
 
     best[s] = max(best[s], best[s - 1]) + score[s]. The gap between two words may be skipped.
     `moves` gets the number of states by which each was reached.
@@ -87,4 +87,4 @@ def _advance(
         before = free[own - 1] if (own - FIRST_WORD) % N_STATES else between
         free[own] = max(before, free[own]) + scores[own]
     free[PAUSE] = between + gap
-    return int(prompted.argmax()), float(free.max() - prompted.max())
+    return bool(prompted[-1] >= prompted.max()), float(free.max() - prompted.max())

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..dsp.arrays import Pcm
 from ..dsp.levelling import STEP_MS
-from ..dsp.pcm import Resampler
 from ..models.recogniser import DELAY, PosteriorStream, Recogniser
 from .alignment import WordCheck
+from .buffer import BlockBuffer
 from .online import OnlineScorer
 from .step import Step
 
@@ -17,12 +17,8 @@ _BLOCK_MS = 100  # between looks at the word check
 _FLUSH_STEPS = DELAY + 3  # of silence after the audio's end, which bring out its last word
 
 
-class AnswerScorer:
-    """Takes the place of the `voice` scorer. Only its last step has evidence, if the words passed.
-
-    It holds audio until a block is full, so results cannot depend on how the audio was cut. It
-    keeps `max_seconds` at most, and ignores the rest.
-    """
+class AnswerScorer(BlockBuffer):
+    """Takes the place of the `voice` scorer. Only its last step has evidence, if the words pass."""
 
     def __init__(
         self,
@@ -36,29 +32,15 @@ class AnswerScorer:
     ) -> None:
         self._voice, self._min_speech_seconds = voice, min_speech_seconds
         self._rate = recogniser.header.frontend.rate
-        self._resampler = Resampler(rate, self._rate)
-        self._most_at_once = math.ceil((max_seconds + 1) * rate)
-
         self._per_step = STEP_MS * self._rate // 1000
         self._report_every = score_interval_ms * self._rate // 1000
-        self._block = math.gcd(_BLOCK_MS * self._rate // 1000, self._report_every)
-        self._limit = round(max_seconds * self._rate)
-        n_steps = self._limit // self._per_step + _FLUSH_STEPS
-        self._audio = np.zeros(n_steps * self._per_step, np.int16)
-        self._n_held = self._n_heard = self._n_recognised = 0
-        self._ended = self._done = False
+        block = math.gcd(_BLOCK_MS * self._rate // 1000, self._report_every)
+        super().__init__(rate, self._rate, block, round(max_seconds * self._rate))
+        self._n_recognised, self._done = 0, False
 
+        n_steps = len(self._audio) // self._per_step + _FLUSH_STEPS
         self._posteriors = PosteriorStream(recogniser)
         self._check = WordCheck(recogniser.numbers(words), recogniser.header.n_classes, n_steps)
-
-    def push(self, pcm: Pcm, last: bool = False) -> bool:
-        """Take in samples at the stream's rate; return whether there is a step to take."""
-        if not self._ended:
-            pcm = self._resampler.push(pcm[: self._most_at_once], last)
-            start, end = self._n_held, min(self._n_held + len(pcm), self._limit)
-            self._audio[start:end] = pcm[: end - start]
-            self._n_held, self._ended = end, last or end == self._limit
-        return self._ended or self._n_held - self._n_heard >= self._block
 
     def step(self) -> Step | None:
         """Check the next block, or return None if it is not there yet."""
@@ -85,11 +67,17 @@ class AnswerScorer:
         )
 
     def _recognise(self, n_steps: int) -> None:
-        start, self._n_recognised = self._n_recognised, n_steps * self._per_step
-        if start < self._n_recognised:
-            self._check.push(self._posteriors.push(self._audio[start : self._n_recognised]))
+        if n_steps > self._n_recognised:
+            self._check.push(self._posteriors.push(self._steps(self._n_recognised, n_steps)))
+            self._n_recognised = n_steps
 
     def _words(self) -> Pcm:
         """The audio of the words, end to end."""
-        steps = self._audio.reshape(-1, self._per_step)
-        return np.concatenate([steps[start:end] for start, end in self._check.spans]).ravel()
+        return np.concatenate([self._steps(*span) for span in self._check.spans])
+
+    def _steps(self, start: int, end: int) -> Pcm:
+        """The audio between two of the recogniser's steps, with silence past what was heard."""
+        pcm = np.zeros((end - start) * self._per_step, np.int16)
+        heard = self._audio[start * self._per_step : min(end * self._per_step, self._n_heard)]
+        pcm[: len(heard)] = heard
+        return pcm

@@ -8,11 +8,11 @@ import numpy as np
 from ..dsp.arrays import Floats, Pcm
 from ..dsp.filterbank import FRAMES_PER_SECOND
 from ..dsp.frontend import FrameStream, step_samples
-from ..dsp.pcm import Resampler
 from ..io.audio import convert
 from ..models.background import Background
 from ..models.voiceprint import VoiceprintStream
 from .backend import BackEnd
+from .buffer import BlockBuffer
 from .gallery import Gallery
 from .measures import add_counts, measure, occupancy_of
 from .scorer import Scorer
@@ -28,12 +28,8 @@ class Cohort(NamedTuple):
     size: int
 
 
-class OnlineScorer:
-    """Scores one stream against a gallery.
-
-    It holds audio until a block is full, so results cannot depend on how the audio was cut. It
-    keeps `max_seconds` at most, and ignores the rest.
-    """
+class OnlineScorer(BlockBuffer):
+    """Scores `max_seconds` of one stream against a gallery."""
 
     def __init__(
         self,
@@ -49,17 +45,15 @@ class OnlineScorer:
         self._z_norms, self._backend, self._rescorer = gallery.z_norms, backend, rescorer
         self._constants, settings = background.header.constants, background.header.frontend
         self._rows = gallery.narrow if rate < self._constants.narrow_below_hz else gallery.wide
-        self._resampler = Resampler(rate, settings.rate)
-        self._most_at_once = math.ceil((max_seconds + 1) * rate)
 
         self._per_ms, self._least = settings.rate // 1000, step_samples(settings)
         self._decide_every = self._constants.step_ms * self._per_ms
         self._report_every = score_interval_ms * self._per_ms
-        self._block = math.gcd(self._decide_every, self._report_every)
+        block = math.gcd(self._decide_every, self._report_every)
         n_steps = round(max_seconds * 1000 / self._constants.step_ms)
-        self._audio = np.empty(n_steps * self._decide_every, np.int16)
-        self._n_held = self._n_heard = self._n_speech = self._n_frames = 0
-        self._ended = self._done = False
+        super().__init__(rate, settings.rate, block, n_steps * self._decide_every)
+        self._n_speech = self._n_frames = 0
+        self._done = False
 
         self._frames = FrameStream(background.frontend)
         self._voiceprint = VoiceprintStream(background.network)
@@ -67,17 +61,6 @@ class OnlineScorer:
         self._totals = np.zeros(gallery.n_models), np.zeros(cohort.size)
         self._leaf_weights = background.tree.leaf_weights
         self._counts = np.zeros_like(self._leaf_weights)
-
-    def push(self, pcm: Pcm, last: bool = False) -> bool:
-        """Take in samples at the stream's rate; return whether there is a step to take."""
-        if not self._ended:
-            pcm = self._resampler.push(pcm[: self._most_at_once], last)
-            start, end = self._n_held, self._n_held + len(pcm)
-            if end >= len(self._audio):
-                pcm, end, last = pcm[: len(self._audio) - start], len(self._audio), True
-            self._audio[start:end] = pcm
-            self._n_held, self._ended = end, last
-        return self._ended or self._n_held - self._n_heard >= self._block
 
     def step(self) -> Step | None:
         """Score the next block, or return None if it is not there yet."""
