@@ -20,7 +20,7 @@ def fill(verifier, n_speakers):
     with verifier.store.locked():
         for n in range(len(verifier.speakers()), n_speakers):
             record = Record.new(f"copy {n}", 1, 1)
-            verifier.profiles.save(key_of(record.name), record, member.profile, member.landmarks)
+            verifier.profiles.save(key_of(record.name), record, member.profile, member.acoustics)
             verifier.store.write(record, [wav])
 
 

@@ -6,13 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from ..engine import Engine
 from ..errors import SettingsError
 from ..io.audio import RATE, read_file
 from ..models.background import DATA
 from ..models.hub import locate
+from ..models.recogniser import PosteriorStream
+from ..scoring.alignment import WordCheck
 from ..settings import Settings, load_settings
 from ..verifier import Verifier
+from .audio.loudspeaker import spoken
 from .door import replay
 from .mqtt.broker import Broker
 
@@ -42,21 +47,36 @@ class Setup:
             verifier.inherit(old.verifier)
         if not engine:
             _warm_up(verifier.engine)
+        if any(door.challenge for door in settings.doors.values()):
+            _warm_up_challenge(verifier.engine, settings)
         return cls(verifier, broker, source)
 
 
 def _engine_source(settings: Settings) -> object:
     confirm, stamps = settings.confirm, []
-    for path in (settings.background, *((locate(confirm), confirm.calibration) if confirm else ())):
+    stage = (locate(confirm), confirm.calibration) if confirm else ()
+    for path in (settings.background, settings.recogniser, *stage):
         with suppress(OSError):
             stamps.append(path and os.stat(path).st_ctime_ns)
     sections = settings.frontend, settings.model, settings.scoring, settings.decision
-    return settings.background, confirm, stamps, sections
+    return settings.background, settings.recogniser, confirm, stamps, sections
 
 
 def _warm_up(engine: Engine) -> None:
     """Run an attempt on a sample voice, so that no visitor waits for a kernel to compile."""
     speech = read_file(DATA / "probe.flac")
     gallery = engine.gallery({"": engine.profiler.profile(speech)})
-    engine.attempt(gallery, None, RATE).feed(speech)
-    replay.warm_up(speech)
+    attempt = engine.attempt(gallery, None, RATE)
+    attempt.feed(speech)
+    assert attempt.voice
+    replay.warm_up(attempt.voice())
+
+
+def _warm_up_challenge(engine: Engine, settings: Settings) -> None:
+    recogniser = engine.recogniser
+    if any(door.loudspeaker is not None for door in settings.doors.values()):
+        spoken(recogniser.vocabulary)
+    check = WordCheck([0], recogniser.header.n_classes, 100)
+    check.push(
+        PosteriorStream(recogniser).push(np.zeros(recogniser.header.frontend.rate, np.int16))
+    )

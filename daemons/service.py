@@ -14,8 +14,8 @@ from typing import NoReturn
 
 from ..errors import StreamverError
 from .audio.microphone import Microphones
+from .door.guards import Guards
 from .door.packets import Packet
-from .door.replay import ReplayGuard
 from .door.rules import Memory
 from .jobs import Job, Jobs
 from .loading import Setup
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 class Service:
-    """Holds what outlives a connection and a reload: lockouts, claim ids and counts."""
+    """Holds what outlives a connection and a reload: the guards, claim ids and counts."""
 
     _setup: Setup
     _watcher: StoreWatcher
@@ -69,7 +69,8 @@ class Service:
                     jobs.start(wanted)
                     setup, watcher = await self._next_setup()
         finally:
-            watcher.guard.save(seconds=_LAST_SAVE_SECONDS)
+            if (guards := watcher.guards).has_unsaved:
+                guards.save(guards.take_changes(time.monotonic()), _LAST_SAVE_SECONDS)
 
     async def _next_setup(self) -> tuple[Setup, StoreWatcher]:
         while True:
@@ -90,8 +91,8 @@ class Service:
         setup = await run(self._loader, Setup.load, self._config, old)
         store = setup.verifier.store
         same_store = old and old.verifier.store.root == store.root
-        guard = self._watcher.guard if same_store else ReplayGuard(store)
-        watcher = StoreWatcher(setup.verifier, guard, self._review)
+        guards = self._watcher.guards if same_store else Guards(store)
+        watcher = StoreWatcher(setup.verifier, guards, self._review)
         await watcher.prepare(self._loader, seconds)
         return setup, watcher
 
@@ -109,8 +110,8 @@ class Service:
                 (setup.broker.identity, daemon_id), partial(setup.broker.keep_trying, connect)
             ),
             "entries": Job(watcher, partial(watcher.follow_entries, self._loader)),
-            "enrolling": Job(watcher, watcher.follow_enrolling),
-            "replay memory": Job(watcher, watcher.save_memory),
+            "requests": Job(watcher, watcher.follow_requests),
+            "guards": Job(watcher.guards, watcher.save_guards),
             "watchdog": Job(None, self._report),
         }
         if port := settings.daemon.metrics_port:

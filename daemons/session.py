@@ -14,6 +14,7 @@ import msgspec
 from ..messages import Reason
 from ..settings import Settings, topic
 from ..verifier import Verifier
+from .audio.loudspeaker import say
 from .door.packets import BadPacketError, Packet, audio_reader
 from .door.rules import Door, Memory
 from .mqtt import home_assistant
@@ -56,7 +57,7 @@ class Session:
         self.doors: dict[str, Door] = {}
         self.statuses: dict[str, Status] = {}
         self.presence = Presence(self.doors)
-        self.outbox = Outbox(self._client, self.presence, executor, self._want)
+        self.outbox = Outbox(self._client, self.presence, executor, self._want, say)
         self._announcements = Announcements(manifest_topic)
         self._routes: dict[str, Route] = {}
         self._rerouted = asyncio.Event()
@@ -74,7 +75,7 @@ class Session:
         for name in verifier.settings.doors:
             if name not in self.doors:
                 self.doors[name] = Door(
-                    name, verifier, watcher.guard, self.outbox, self._memories[name]
+                    name, verifier, watcher.guards, self.outbox, self._memories[name]
                 )
                 self.doors[name].bar("lag", now)  # until it has been reviewed
             self.doors[name].verifier = verifier

@@ -12,13 +12,16 @@ from typing import NoReturn
 from ..errors import StoreError, UnknownSpeakerError
 from ..speakers.snapshot import Snapshot
 from ..verifier import Verifier
-from .door.replay import ReplayGuard
+from .door import unlocking
+from .door.guards import Guards
+from .door.tapes import NAMELESS
 from .door.view import View
 
 _POLL_SECONDS = 0.25
 _MAX_BUSY_SHARE = 0.05  # of a core, for finding that nothing has changed in a large store
 _SLICE_SECONDS = 0.5  # of loading, after which doors get what there is so far
-_ENROLLING_POLL_SECONDS = 0.1
+_REQUEST_POLL_SECONDS = 0.1
+_SAVE_SECONDS = 0.05
 _MAX_PROBLEMS = 10  # in a status
 
 log = logging.getLogger(__name__)
@@ -27,14 +30,13 @@ log = logging.getLogger(__name__)
 class StoreWatcher:
     """Follows the store for all of a verifier's doors, and calls `on_change` on the loop."""
 
-    def __init__(
-        self, verifier: Verifier, guard: ReplayGuard, on_change: Callable[[], object]
-    ) -> None:
-        self._verifier, self._store, self.guard = verifier, verifier.store, guard
+    def __init__(self, verifier: Verifier, guards: Guards, on_change: Callable[[], object]) -> None:
+        self._verifier, self._store, self.guards = verifier, verifier.store, guards
         self.views = dict.fromkeys(verifier.settings.doors, View())
         self.enrolling: frozenset[str] = frozenset()
         self._snapshot = Snapshot()
         self._seen: set[str] | None = None
+        self._gone: set[str] = set()
         self._wanted: set[str] = set()
         self._hurry = asyncio.Event()
         self._said: set[str] = set()
@@ -69,27 +71,37 @@ class StoreWatcher:
                     async with asyncio.timeout(max(_POLL_SECONDS, spent / _MAX_BUSY_SHARE)):
                         await self._hurry.wait()
 
-    async def follow_enrolling(self) -> NoReturn:
-        """Keep `enrolling` up to date, also while entries are being loaded."""
+    async def follow_requests(self) -> NoReturn:
+        """Keep `enrolling` up to date and end lockouts, also while entries are being loaded."""
         while True:
             before = self.enrolling
-            await asyncio.to_thread(self._check_enrolling)
-            if self.enrolling != before:
+            unlocks = await asyncio.to_thread(self._requests)
+            for door, request in unlocks:
+                self.guards.unlock(door, request)
+            if unlocks or self.enrolling != before:
                 self._on_change()
-            await asyncio.sleep(_ENROLLING_POLL_SECONDS)
+            await asyncio.sleep(_REQUEST_POLL_SECONDS)
 
-    async def save_memory(self) -> NoReturn:
-        """Save what the replay guard learns."""
+    async def save_guards(self) -> NoReturn:
+        """Save what the guards learn."""
+        guards = self.guards
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
-            if self.guard.has_unsaved:
-                await asyncio.to_thread(self.guard.save)
+            await asyncio.sleep(_POLL_SECONDS if guards.trouble else _SAVE_SECONDS)
+            if guards.has_unsaved:
+                ledgers, is_saved = guards.take_changes(time.monotonic()), False
+                try:
+                    is_saved = await asyncio.to_thread(guards.save, ledgers)
+                finally:
+                    guards.changed.update(() if is_saved else ledgers)
 
     async def _refresh(self, executor: Executor, lay_out: bool = True) -> bool:
         """Return whether there is more to load. Named claims need not wait for the galleries."""
         run, wanted, self._wanted = asyncio.get_running_loop().run_in_executor, self._wanted, set()
         views, version = await run(executor, self._read, wanted, _SLICE_SECONDS)
         self._show(views)
+        gone, self._gone = self._gone, set()
+        if gone:
+            self.guards.forget(gone)
         if lay_out:
             self._show(await run(executor, self._laid_out, views, version))
         return self._snapshot.n_pending > 0
@@ -100,16 +112,19 @@ class StoreWatcher:
             self._on_change()
 
     def _read(self, wanted: set[str], seconds: float) -> tuple[dict[str, View], object]:
+        self.guards.load(self.views, time.monotonic())
         try:
             version = self._store.version()
             snapshot = self._verifier.profiles.snapshot(seconds, wanted)
-            faults = self.guard.follow(snapshot.speakers)
+            faults = self.guards.tapes.follow(snapshot.speakers)
         except StoreError as error:
             self._report([str(error)])
             return dict.fromkeys(self.views, View(fault=str(error))), None
         if snapshot is not self._snapshot:
             # Later, only for those seen to leave: a backup's `heard` may arrive before its entries.
             self._store.tidy(self._seen)
+            left = self._snapshot.speakers.keys() - snapshot.speakers.keys()
+            self._gone |= {key for key in left if not self._store.stamp(key)}
             self._seen = {
                 *(self._seen or ()),
                 *snapshot.speakers,
@@ -117,7 +132,8 @@ class StoreWatcher:
                 *snapshot.faults,
             }
         self._snapshot, _ = snapshot, snapshot.peers  # chosen here, off the event loop
-        problems = [*snapshot.problems, *faults.values(), *filter(None, [self.guard.trouble])]
+        problems = [*snapshot.problems, *faults.values(), *self.guards.damaged.copy().values()]
+        problems += filter(None, [self.guards.trouble])
         self._report(problems)
         faults |= {key: fault.cause for key, fault in snapshot.faults.items()}
         shown = tuple(problems[:_MAX_PROBLEMS])
@@ -125,10 +141,12 @@ class StoreWatcher:
 
     def _view(self, door: str, faults: dict[str, str], problems: tuple[str, ...]) -> View:
         old, snapshot = self.views[door], self._snapshot
+        damage = self.guards.damaged.get(door, "")
         if old.snapshot is snapshot and (old.faults, old.problems) == (faults, problems):
             return old
         keys = [k for k in self._verifier.site_keys(door) if k in snapshot.sites or k in faults]
         site, fault = (snapshot.sites.get(keys[0]), faults.get(keys[0], "")) if keys else (None, "")
+        fault = fault or damage or faults.get(NAMELESS, "")
         return View(snapshot, faults, site, old.anyone, old.version, fault, problems)
 
     def _laid_out(self, views: dict[str, View], version: object) -> dict[str, View]:
@@ -141,6 +159,12 @@ class StoreWatcher:
             same = anyone is view.anyone and version == view.version
             laid_out[door] = view if same else replace(view, anyone=anyone, version=version)
         return laid_out
+
+    def _requests(self) -> list[tuple[str, unlocking.Unlock]]:
+        self._check_enrolling()
+        with suppress(StoreError):
+            return unlocking.take(self._store, self.views)
+        return []
 
     def _check_enrolling(self) -> None:
         try:

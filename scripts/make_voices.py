@@ -1,4 +1,4 @@
-"""Synthesise the clips that the demo and the tests speak with.
+"""Synthesise the clips that a door's loudspeaker, the demo and the tests speak with.
 
 Needs `pip install piper-tts huggingface_hub soundfile soxr`. The three Piper voices were trained
 on public-domain recordings. Synthetic speech is never used for an accuracy figure.
@@ -21,6 +21,8 @@ VOICES = {
 }
 # The demo plays the start of this clip, and the default needs over 5 s for its first words.
 SKIPPED_SECONDS = {("ljspeech", "visit"): 4.4}
+WORDS = ("bed", "cat", "down", "go", "happy", "left", "no", "right", "stop", "up", "yes")
+SAY_WORDS = ("john", "ljspeech")
 TEXTS = {
     "enrol": """I usually arrive a little before eight, when the yard is still quiet. My bicycle
         goes in the shed behind the workshop, next to the broken ladder. Then I put the kettle on,
@@ -36,19 +38,31 @@ TEXTS = {
 }
 
 
+def synthesise(voice, text):
+    sentences = voice.synthesize(" ".join(text.split()))
+    speech = np.concatenate([sentence.audio_float_array for sentence in sentences])
+    return 0.5 * soxr.resample(speech, voice.config.sample_rate, RATE)
+
+
+def trimmed(speech):
+    sounding = np.flatnonzero(np.abs(speech) > 0.005)
+    return speech[max(sounding[0] - 320, 0) : sounding[-1] + 320]
+
+
 def main():
+    """Make the clips that are missing. Piper never says a text the same way twice."""
     OUT.mkdir(parents=True, exist_ok=True)
     for name, model in VOICES.items():
         hf_hub_download("rhasspy/piper-voices", f"{model}.json")
         voice = PiperVoice.load(hf_hub_download("rhasspy/piper-voices", model))
-        for part, text in TEXTS.items():
-            sentences = voice.synthesize(" ".join(text.split()))
-            speech = np.concatenate([sentence.audio_float_array for sentence in sentences])
-            speech = 0.5 * soxr.resample(speech, voice.config.sample_rate, RATE)
-            speech = speech[int(SKIPPED_SECONDS.get((name, part), 0) * RATE) :]
-            path = OUT / f"{name}-{part}.ogg"
-            soundfile.write(path, speech, RATE, subtype="OPUS")
-            print(f"{path.name}: {len(speech) / RATE:.1f} s")
+        words = {f"says-{word}": f"{word}." for word in WORDS if name in SAY_WORDS}
+        for part, text in (TEXTS | words).items():
+            if not (path := OUT / f"{name}-{part}.ogg").exists():
+                speech = synthesise(voice, text)
+                skipped = int(SKIPPED_SECONDS.get((name, part), 0) * RATE)
+                speech = trimmed(speech) if part in words else speech[skipped:]
+                soundfile.write(path, speech, RATE, subtype="OPUS")
+                print(f"{path.name}: {len(speech) / RATE:.1f} s")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
 """One attempt, and the decision loop that the API, the daemon and the evaluator all run."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from numpy.typing import ArrayLike
 
 from .dsp.arrays import Floats, Pcm
 from .dsp.pcm import Downmixer, as_pcm
+from .dsp.voice import Voice
 from .messages import Update
 from .scoring.sequential import SequentialTest
 from .scoring.step import Rescoring, Step
@@ -30,6 +31,7 @@ class Attempt:
     it computes the evidence elsewhere and brings it to `updates`. The results are the same.
 
     `words` are those of a challenge, to be said in order. It hears `max_seconds` of audio at most.
+    `voice` gives the audio on which the evidence rests.
     """
 
     def __init__(
@@ -40,8 +42,9 @@ class Attempt:
         claimed: str | None,
         max_seconds: float = math.inf,
         words: Sequence[str] = (),
+        voice: Callable[[], Voice] | None = None,
     ) -> None:
-        self.max_seconds, self.words = max_seconds, tuple(words)
+        self.max_seconds, self.words, self.voice = max_seconds, tuple(words), voice
         self.test, self.latest = test, Update(claimed)
         self._steps, self._names, self._claimed = steps, names, claimed
         self._paused: Step | None = None

@@ -65,9 +65,13 @@ class Engine:
         rate: int,
         false_accept_rate: float | None = None,
         words: Sequence[str] = (),
+        stricter: float = 1.0,
     ) -> Attempt:
-        """Start an attempt by one of those in `gallery`, who must say any `words` in order."""
-        test = self.test(len(gallery.names), gallery.has_site, false_accept_rate)
+        """Start an attempt by one of those in `gallery`, who must say any `words` in order.
+
+        The false-accept rate is divided by `stricter`.
+        """
+        test = self.test(len(gallery.names) * stricter, gallery.has_site, false_accept_rate)
         if words:
             answer = self.answer_scorer(gallery, rate, words, false_accept_rate)
             return Attempt(answer, test, gallery.names, claimed, self.max_answer_seconds, words)
@@ -128,7 +132,7 @@ class Engine:
         )
 
     def test(
-        self, n_candidates: int, has_site: bool, false_accept_rate: float | None = None
+        self, n_candidates: float, has_site: bool, false_accept_rate: float | None = None
     ) -> SequentialTest:
         """Start a test in which a stranger is taken for any of the candidates at the given rate."""
         rate = false_accept_rate or self.decision.false_accept_rate

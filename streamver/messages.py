@@ -18,6 +18,7 @@ Reason = Literal[
     "not_allowed",
     "locked_out",
     "replay",
+    "too_faint",
     "superseded",
     "no_audio",
     "timeout",
@@ -45,6 +46,13 @@ class Update(NamedTuple):
     reason: Reason | None = None
 
 
+class Prompt(msgspec.Struct, frozen=True):
+    """The payload of a door's `prompt` topic."""
+
+    attempt: AttemptId
+    words: tuple[str, ...]
+
+
 class Score(msgspec.Struct, frozen=True):
     """The payload of a door's `score` topic."""
 
@@ -57,7 +65,7 @@ class Score(msgspec.Struct, frozen=True):
     accept_above: float
 
 
-class Decision(msgspec.Struct, frozen=True):
+class Decision(msgspec.Struct, frozen=True, omit_defaults=True):
     """The payload of a door's `decision` topic."""
 
     attempt: AttemptId
@@ -70,9 +78,12 @@ class Decision(msgspec.Struct, frozen=True):
     reason: Reason
     time: float
     expires: float
+    locked_seconds: int = 0  # for which that name is now locked out
 
     @classmethod
-    def of(cls, update: Update, attempt: AttemptId, door: str | None) -> Self:
+    def of(
+        cls, update: Update, attempt: AttemptId, door: str | None, locked_seconds: int = 0
+    ) -> Self:
         """Stamp a final update with the time."""
         now = round(time.time(), 3)
         return cls(
@@ -86,4 +97,5 @@ class Decision(msgspec.Struct, frozen=True):
             update.reason or "fault",
             now,
             now + EXPIRY_SECONDS,
+            locked_seconds,
         )

@@ -185,6 +185,7 @@ class DoorSettings(Section, frozen=True):
     rate: Annotated[int, Meta(ge=8_000, le=96_000)] | None = None
     audio_topic: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
     device: str | None = None
+    loudspeaker: str | None = None  # speaks a challenge's words
 
     def __post_init__(self) -> None:
         if self.mode == "listen" and self.false_accept_rate is None:
@@ -194,6 +195,8 @@ class DoorSettings(Section, frozen=True):
             )
         if self.mode == "listen" and self.require_name:
             raise ValueError("a door in listen mode cannot also `require_name`")
+        if self.loudspeaker is not None and not self.challenge:
+            raise ValueError("a `loudspeaker` has nothing to say without `challenge = true`")
         if (self.format == "pcm") != (self.rate is not None):
             raise ValueError('`format = "pcm"` and `rate` go together')
         if self.audio_topic and set(self.audio_topic) & set("+#\0"):

@@ -18,16 +18,16 @@ from .io.audio import as_wav, convert, read_file
 from .names import clean_name
 from .scoring.gallery import MIN_VOICES, Others, Profile
 from .settings import DoorSettings, Settings, load_settings, validated
-from .speakers.cache import ProfileCache, landmarks_of
+from .speakers.acoustics import Acoustics
+from .speakers.cache import ProfileCache
 from .speakers.checks import check_sound
 from .speakers.recording import Recording
 from .speakers.snapshot import Candidates, Member, Snapshot
-from .speakers.store import Record, Shelf, Store, key_of
+from .speakers.store import Former, Record, Shelf, Store, key_of
 
 _MIN_SITE_SPEECH_SECONDS = 4.0  # from each of them
 _NO_DOOR = ""
 _MAX_CLAIMED = 64
-_MAX_FORMER_LANDMARKS = 100_000
 
 PathLike = str | os.PathLike[str]
 
@@ -78,15 +78,19 @@ class Verifier:
         name = clean_name(name)
         key = key_of(name)
         stamp = self.check_enrolment(name, add=add, replace=replace)
+        former = Former()
         if stamp and add:
             with self.store.open(key) as entry:
-                audio = [*map(read_file, entry.wavs), *audio]
+                audio, former = [*map(read_file, entry.wavs), *audio], entry.former
                 door = door if entry.record.door == door else None
+        elif stamp:
+            with suppress(StoreError):  # a damaged entry can be replaced too
+                former = old.acoustics.as_former() if (old := self.profiles.member(key)) else former
         recordings = self._analyse(audio)
         if stamp and add and not recordings[-1].speech_seconds:
             raise EnrolmentError("there is no speech in the recording to add")
         profile = self.engine.profiler.checked_profile(recordings)
-        return self._keep(name, recordings, profile, "speakers", stamp, door)
+        return self._keep(name, recordings, profile, "speakers", stamp, former, door)
 
     def check_enrolment(self, name: str, *, add: bool = False, replace: bool = False) -> object:
         """Refuse to overwrite `name` unasked; return the stamp of its entry, if it has one."""
@@ -117,6 +121,7 @@ class Verifier:
             self.engine.profiler.profile_of(recordings, is_site=True),
             "sites",
             self.store.stamp(key_of(name, "sites"), "sites"),
+            Former(),
         )
 
     def forget_calibration(self, door: str | None = None) -> None:
@@ -253,24 +258,18 @@ class Verifier:
         profile: Profile,
         shelf: Shelf,
         stamp: object,
+        former: Former,
         door: str | None = None,
     ) -> Record:
         """Store the recordings, unless the entry has changed since it had `stamp`."""
-        seconds, key = (
-            sum(recording.speech_seconds for recording in recordings),
-            key_of(name, shelf),
-        )
-        former = b""
-        with suppress(StoreError):  # a damaged entry can be replaced too
-            if shelf == "speakers" and (old := self.profiles.member(key)):
-                former = old.landmarks[-_MAX_FORMER_LANDMARKS:].tobytes()
-        marks = landmarks_of((recording.pcm for recording in recordings), former)
+        key, seconds = key_of(name, shelf), sum(own.speech_seconds for own in recordings)
+        acoustics = Acoustics.of(recordings, former)
         with self.store.locked():
             self.store.delete_leftovers()
             if self.store.stamp(key, shelf) != stamp:
                 raise StoreError(f"{name!r} was changed by another program meanwhile; try again")
             record = Record.new(name, len(recordings), seconds, door)
-            self.profiles.save(key, record, profile, marks)  # first, so that a daemon finds it
+            self.profiles.save(key, record, profile, acoustics)  # first, so that a daemon finds it
             self.store.write(
                 record, (as_wav(recording.pcm) for recording in recordings), shelf, former
             )

@@ -1,12 +1,8 @@
 """Microphones as streams of packets, through `capture`."""
 
 import asyncio
-import os
-import signal
-import sys
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, suppress
-from pathlib import Path
+from contextlib import aclosing
 from typing import NoReturn
 
 import numpy as np
@@ -14,11 +10,10 @@ import numpy as np
 from ...dsp.pcm import Downmixer
 from ...errors import AudioError, StreamverError
 from ..door.packets import Packet
+from .programs import NO_PORTAUDIO, PATIENCE_SECONDS, complaint, running
 
 RETRY_SECONDS = 1.0
-_OPEN_SECONDS = 5.0
 _SILENCE_SECONDS = 1.0
-_NO_PORTAUDIO = "PortAudio is missing; install it with `sudo apt install libportaudio2`"
 _OPENING = "opening the microphone"
 _ADVICE = (
     "check that it is plugged in, that `streamver microphones` lists it, "
@@ -28,38 +23,27 @@ _ADVICE = (
 
 async def record(device: str | None, block_ms: int) -> AsyncGenerator[Packet]:
     """Yield a microphone's audio; raise AudioError when it cannot be opened, or stops."""
-    command = [sys.executable, "-P", str(Path(__file__).with_name("capture.py")), str(block_ms)]
-    pipe = asyncio.subprocess.PIPE
-    # In its own session, so that Ctrl-C reaches only us.
-    process = await asyncio.create_subprocess_exec(
-        *command, *filter(None, [device]), stdout=pipe, stderr=pipe, start_new_session=True
-    )
-    assert process.stdout
-    assert process.stderr
     name = f"the microphone {device!r}" if device else "the default microphone"
-    try:
-        async with asyncio.timeout(_OPEN_SECONDS):
-            rate, channels = map(int, (await process.stdout.readuntil()).split())
-        seq, downmix = 0, Downmixer().push
-        while True:
-            async with asyncio.timeout(_SILENCE_SECONDS if seq else _OPEN_SECONDS):
-                block = await process.stdout.readexactly(1 + rate * block_ms // 1000 * channels * 2)
-            seq, pcm = seq + 1 + block[0], block[1:]  # an overflow counts as a lost packet
-            if channels > 1:
-                pcm = downmix(np.frombuffer(pcm, np.int16).reshape(-1, channels)).tobytes()
-            yield Packet(seq, rate, pcm)
-    except TimeoutError as error:
-        raise AudioError(f"{name} delivers no audio") from error
-    except asyncio.IncompleteReadError as error:
-        lines = (await process.stderr.read()).decode(errors="replace").splitlines()
-        cause = lines[-1] if lines else "it stopped"
-        advice = _NO_PORTAUDIO if "library not found" in cause else f"{cause}; {_ADVICE}"
-        raise AudioError(f"cannot record from {name}: {advice}") from error
-    finally:
-        with suppress(ProcessLookupError):
-            if process.returncode is None:
-                os.kill(process.pid, signal.SIGKILL)  # `process.kill` races asyncio to reap it
-        await process.communicate()
+    async with running("capture", block_ms, *filter(None, [device])) as process:
+        assert process.stdout
+        assert process.stderr
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                rate, channels = map(int, (await process.stdout.readuntil()).split())
+            seq, downmix, size = 0, Downmixer().push, rate * block_ms // 1000 * channels * 2
+            while True:
+                async with asyncio.timeout(_SILENCE_SECONDS if seq else PATIENCE_SECONDS):
+                    block = await process.stdout.readexactly(1 + size)
+                seq, pcm = seq + 1 + block[0], block[1:]  # an overflow counts as a lost packet
+                if channels > 1:
+                    pcm = downmix(np.frombuffer(pcm, np.int16).reshape(-1, channels)).tobytes()
+                yield Packet(seq, rate, pcm)
+        except TimeoutError as error:
+            raise AudioError(f"{name} delivers no audio") from error
+        except asyncio.IncompleteReadError as error:
+            cause = complaint(await process.stderr.read())
+            advice = "" if cause == NO_PORTAUDIO else f"; {_ADVICE}"
+            raise AudioError(f"cannot record from {name}: {cause}{advice}") from error
 
 
 def list_microphones() -> list[str]:
@@ -67,7 +51,7 @@ def list_microphones() -> list[str]:
     try:
         import sounddevice
     except OSError as error:
-        raise AudioError(_NO_PORTAUDIO) from error
+        raise AudioError(NO_PORTAUDIO) from error
     return [
         device["name"] + "  (default)" * (device["index"] == sounddevice.default.device[0])
         for device in sounddevice.query_devices()

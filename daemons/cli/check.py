@@ -11,8 +11,9 @@ from ...errors import StreamverError
 from ...names import clean_name
 from ...settings import Settings, load_settings
 from ...speakers.store import Store
+from ..audio.loudspeaker import say
 from ..audio.microphone import record
-from ..door.replay import ReplayGuard
+from ..door.guards import Guards
 from ..loading import Setup
 from ..mqtt.announcements import manifest_topic
 from ..mqtt.broker import Broker
@@ -34,6 +35,8 @@ async def check(config: Path) -> int:
     for name, door in settings.doors.items():
         if door.source == "microphone":
             passed.append(await _report(f"door {name}", _microphone(settings, door.device)))
+        if door.loudspeaker is not None:
+            passed.append(await _report(f"door {name}", _loudspeaker(door.loudspeaker)))
     return 0 if all(passed) else 2
 
 
@@ -56,7 +59,8 @@ def _store(settings: Settings) -> str:
     store = Store(settings.store)
     records, problems = store.survey(deep=True)
     problems += store.survey("sites", deep=True)[1]
-    problems += ReplayGuard(store).follow(store.listing()[0]).values()
+    (guards := Guards(store)).load(settings.doors, 0)
+    problems += [*guards.tapes.follow(store.listing()[0]).values(), *guards.damaged.values()]
     if problems:
         raise StreamverError("\n      ".join([f"{len(records)} enrolled, but:", *problems]))
     names = {record.name for record in records}
@@ -93,3 +97,8 @@ async def _microphone(settings: Settings, device: str | None) -> str:
             packet = await anext(packets)
             seconds, flat = seconds + packet.seconds, flat and packet.is_flat
     return f"the microphone records at {packet.rate} Hz" + ", but only silence: is it muted?" * flat
+
+
+async def _loudspeaker(device: str) -> str:
+    await say(device, ["yes"])
+    return 'the loudspeaker has said "yes"'

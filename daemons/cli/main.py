@@ -26,6 +26,10 @@ def _add_commands(add: Add) -> None:
     parser = add("claim", _claim, "start an attempt at a door, as a card reader would")
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("--door", required=True)
+    parser = add("unlock", _unlock, "end a lockout, and the stricter bound that failures bring")
+    parser.add_argument("name", nargs="?", metavar="NAME", help="default: everyone at --door")
+    parser.add_argument("--door", help="default: all doors")
+    parser.add_argument("--relearn", action="store_true", help="also forget the door's usual level")
     setup.add_commands(add)
 
 
@@ -57,6 +61,13 @@ def _claim(args: Namespace) -> int:
     from .claim import claim
 
     return claim(settings_of(args), args.door, args.name)
+
+
+def _unlock(args: Namespace) -> None:
+    from ..door.unlocking import unlock
+
+    is_done = unlock(settings_of(args), args.name, args.door, args.relearn)
+    print("Unlocked." if is_done else "No daemon has answered. It will unlock when it starts.")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from ...io.audio import RATE, read_file
 from ...names import check_topic_level
 from ...settings import DoorSettings, Settings, find_config, load_settings, topic
 from ..audio.microphone import RETRY_SECONDS, record
+from ..audio.prompter import Prompter
 from ..door.packets import Packet
 from ..mqtt.broker import LINK_TIMEOUT_SECONDS, Broker
 from ..ops.systemd import notify, unescaped, until_stopped
@@ -34,6 +35,7 @@ def main() -> NoReturn:
     parser.add_argument("--door", required=True, type=unescaped)
     parser.add_argument("--file", type=Path, metavar="WAV", help="send this in real time, then end")
     parser.add_argument("--claim", metavar="NAME", help="with --file: claim to be NAME first")
+    parser.add_argument("--loudspeaker", metavar="DEVICE", help="say a challenge's words on it")
     args = parser.parse_args()
     if args.claim is not None and not args.file:
         parser.error("--claim goes with --file")
@@ -47,7 +49,7 @@ def main() -> NoReturn:
         if args.file:
             work = _send_file(settings, args.door, read_file(args.file), args.claim)
         else:
-            work = _send_microphone(settings, args.door, door.device)
+            work = _send_microphone(settings, args.door, door.device, args.loudspeaker)
         asyncio.run(until_stopped(work))
 
     run("streamver-mic", send, logging.INFO)
@@ -81,18 +83,21 @@ async def _send_file(settings: Settings, door: str, pcm: Pcm, claim: str | None)
         raise StreamverError(broker.explain(error)) from error
 
 
-async def _send_microphone(settings: Settings, door: str, device: str | None) -> None:
+async def _send_microphone(
+    settings: Settings, door: str, device: str | None, loudspeaker: str | None
+) -> None:
     """Audio that finds no connection is dropped: sent later, it could open a door."""
     broker, waiting = Broker(settings.mqtt), asyncio.Queue[tuple[float, Packet]](20)
+    prompter = Prompter(door, loudspeaker)
 
     async def publish() -> None:
-        async with broker.connect_strictly() as client:
+        async with broker.connect_strictly() as client, prompter.following(client):
             log.info("sending to %s", settings.audio_topic(door))
             qos = 1  # the first packet's acknowledgement says whether the ACL allows them
             while True:
                 recorded, packet = await waiting.get()
-                if time.monotonic() - recorded < 0.5:
-                    await client.publish(settings.audio_topic(door), packet.encode(), qos=qos)
+                if (heard := prompter.passed(packet)) and time.monotonic() - recorded < 0.5:
+                    await client.publish(settings.audio_topic(door), heard.encode(), qos=qos)
                     qos = 0
 
     async with asyncio.TaskGroup() as tasks:

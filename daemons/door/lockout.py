@@ -1,38 +1,64 @@
-"""Slowing down someone who tries again and again."""
+"""Bounding what persistence gains: a lockout for each name, and a stricter bound for all."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+
+import msgspec
 
 FAILURES = 5
 FIRST_SECONDS = 60.0
 LONGEST_SECONDS = 900.0
+HALF_LIFE_SECONDS = 4 * 3600.0  # of a strike
+MAX_STRICTER = 100.0  # so that nobody can shut out a clear match by failing
+_RETRY_SECONDS = 60.0  # within which a near miss is taken for the owner's own first try
+_LEAST_STRIKES = 0.01
 
 
-@dataclass
-class _Streak:
-    failures: int = 0
-    locked_until: float = -math.inf
+class Streak(msgspec.Struct):
+    """One name's failures at one door. A strike is a failure that had a chance of an accept."""
+
+    failures: int = 0  # towards the next lockout
     next_seconds: float = FIRST_SECONDS
+    locked_seconds: float = 0.0  # from `at`
+    strikes: float = 0.0  # as of `at`
+    near_misses: int = 0  # among the latest strikes
+    at: float = 0.0
+
+    def seconds_left(self, now: float) -> float:
+        """Of the lockout."""
+        return max(self.at + self.locked_seconds - now, 0.0)
+
+    def strikes_left(self, now: float) -> float:
+        """Strikes fade."""
+        return self.strikes * math.exp2(min(self.at - now, 0) / HALF_LIFE_SECONDS)
+
+    def fail(self, now: float, is_strike: bool, is_near_miss: bool = False) -> None:
+        """Count an attempt that had speech and no accept."""
+        self._bring_to(now)
+        self.failures, self.strikes = self.failures + 1, self.strikes + is_strike
+        self.near_misses += is_strike and is_near_miss
+        if self.failures == FAILURES:
+            self.failures, self.near_misses, self.locked_seconds = 0, 0, self.next_seconds
+            self.next_seconds = min(2 * self.next_seconds, LONGEST_SECONDS)
+
+    def succeed(self, now: float) -> None:
+        """An accept ends the streak, but leaves the strikes that may be someone else's."""
+        self._bring_to(now)
+        self.strikes = max(self.strikes - self.near_misses, 0)
+        self.failures, self.near_misses, self.next_seconds = 0, 0, FIRST_SECONDS
+
+    def is_over(self, now: float) -> bool:
+        """Whether it can be forgotten."""
+        is_fresh = not self.failures and self.next_seconds == FIRST_SECONDS
+        return self.strikes_left(now) < _LEAST_STRIKES and (is_fresh or now - self.at > 86_400)
+
+    def _bring_to(self, now: float) -> None:
+        if now - self.at > _RETRY_SECONDS:
+            self.near_misses = 0
+        self.strikes, self.locked_seconds = self.strikes_left(now), self.seconds_left(now)
+        self.at = now
 
 
-class Lockout:
-    """One door's failures by claimed name; None stands for all attempts without a name."""
-
-    def __init__(self) -> None:
-        self._streaks: dict[str | None, _Streak] = {}
-
-    def is_locked(self, name: str | None, now: float) -> bool:
-        """Whether attempts under `name` are refused."""
-        return name in self._streaks and now < self._streaks[name].locked_until
-
-    def fail(self, name: str | None, now: float) -> None:
-        """Count an attempt that was scored and not accepted."""
-        streak = self._streaks.setdefault(name, _Streak())
-        streak.failures += 1
-        if streak.failures == FAILURES:
-            longer = min(2 * streak.next_seconds, LONGEST_SECONDS)
-            self._streaks[name] = _Streak(0, now + streak.next_seconds, longer)
-
-    def succeed(self, name: str | None) -> None:
-        """An accept clears the slate."""
-        self._streaks.pop(name, None)
+def stricter(streaks: Iterable[Streak], now: float) -> float:
+    """By how much to divide the false-accept rate. 1 + 1/4 + 1/9 + ... stays under 1.65."""
+    return min((1 + sum(streak.strikes_left(now) for streak in streaks)) ** 2, MAX_STRICTER)

@@ -1,112 +1,82 @@
-"""Refusing a copy of audio that enrolled someone or let them in."""
+"""Refusing a copy of audio that enrolled someone, or that was heard at a door."""
 
 import math
-import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from ...dsp.arrays import Floats, Pcm
+from ...dsp.copies import copy_score
+from ...dsp.fingerprint import Fingerprinter, from_bytes, query_of
 from ...dsp.landmarks import landmarks, shares_run
-from ...errors import StoreError
-from ...io.files import replacing
+from ...dsp.voice import Voice
+from ...io.audio import convert
 from ...speakers.snapshot import Member
-from ...speakers.store import Store, key_of
+from ...speakers.store import key_of
 from .packets import Packet
+from .tapes import NAMELESS, Tape, TapeId, Tapes
 from .visit import Visit
-
-MAX_REMEMBERED = 100_000  # landmarks per speaker: about a thousand visits
-_RESTORE_SECONDS = 600.0  # someone whose entry is gone may be back once a backup has been copied in
-_NOTHING = np.empty((0, 2), np.float32)
 
 
 class ReplayGuard:
-    """What each speaker has said at any of a daemon's doors. It outlives the daemon in the store.
+    """Puts every visit's audio on a tape, and what follows it until the visit's deadline."""
 
-    `follow` and `save` wait for the disk, so call them off the event loop.
-    """
+    def __init__(self, tapes: Tapes) -> None:
+        self._tapes = tapes
+        self._running_on: dict[str, tuple[TapeId, Visit, Fingerprinter]] = {}  # by door
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._accepted: dict[str, Floats] = {}
-        self._unsaved: set[str] = set()
-        self._gone_since: dict[str, float] = {}
-        self._running_on: dict[str, tuple[str, Visit]] = {}  # by door: who was last accepted
-        self.trouble = ""  # why the memory cannot be saved
+    def heard_so_far(self, name: str | None) -> Mapping[TapeId, Tape]:
+        """The tapes, for a visit under `name` that starts now."""
+        self._catch_up((key_of(name), NAMELESS) if name else None)
+        return self._tapes.all.copy()
 
-    def is_copy(self, speaker: Member, visit: Visit) -> bool:
-        """Whether any stretch of the visit has been heard from `speaker` before."""
-        key = key_of(speaker.name)
-        known = [speaker.landmarks, self._accepted.get(key, _NOTHING)]
-        known += [own.landmarks() for other, own in self._running_on.values() if other == key]
-        return any(shares_run(visit.landmarks(), own) for own in known)
+    def is_copy(self, speaker: Member, visit: Visit, voice: Voice) -> bool:
+        """Whether `voice` has been heard from `speaker` before.
 
-    def accepted(self, door: str, speaker: str, visit: Visit) -> None:
-        """Refuse the visit's audio from now on, and take over the rest of the visit."""
-        self._remember(key := key_of(speaker), visit.landmarks())
-        visit.run_on()
-        self._running_on[door] = key, visit
+        What was refused during the visit does not count: the next door may have overheard it.
+        """
+        self._catch_up([key := key_of(speaker.name)])
+        tapes = [visit.heard_before.get((own, "refused"), Tape()) for own in (key, NAMELESS)]
+        tapes.append(self._tapes.all.get((key, "accepted"), Tape()))
+        stored = [speaker.acoustics.fingerprint, *(from_bytes(tape.content) for tape in tapes)]
+        if copy_score(query_of(voice), np.concatenate(stored)) >= 1:
+            return True
+        old = np.frombuffer(self._tapes.all.get((key, "f32"), Tape()).content, np.float32)
+        known = np.concatenate([speaker.acoustics.landmarks, old.reshape(-1, 2)])
+        return len(known) > 0 and shares_run(landmarks(convert(voice.pcm, voice.rate)), known)
+
+    def remember(self, door: str, visit: Visit, accepted: str | None) -> None:
+        """Take over a visit that has ended, with or without someone `accepted`."""
+        self.end_run_on(door)
+        if visit.rate:
+            name = accepted or visit.name
+            tape = key_of(name) if name else NAMELESS, "accepted" if accepted else "refused"
+            visit.run_on()
+            self._running_on[door] = tape, visit, Fingerprinter(visit.rate)
 
     def run_on(self, door: str, packet: Packet) -> None:
-        """What the owner says after an early accept would open the door just as well."""
+        """What the owner says after an early decision would open the door just as well."""
         if door in self._running_on and (visit := self._running_on[door][1]).takes(packet):
             visit.keep(packet)
 
     def end_run_on(self, door: str, now: float = math.inf) -> None:
-        """Remember what has been said since an accept, if that visit's deadline has passed."""
-        if door in self._running_on and now > self._running_on[door][1].deadline:
-            key, visit = self._running_on.pop(door)
-            self._remember(key, visit.landmarks())
+        """Put what has come on its tape, and take no more if the visit's deadline has passed."""
+        if door in self._running_on:
+            self._record(*self._running_on[door])
+            if now > self._running_on[door][1].deadline:
+                del self._running_on[door]
 
-    def _remember(self, key: str, heard: Floats) -> None:
-        known = self._accepted.get(key, _NOTHING)
-        self._accepted[key] = np.concatenate([known, heard])[-MAX_REMEMBERED:]
-        self._unsaved.add(key)
+    def _catch_up(self, keys: Collection[str] | None) -> None:
+        for tape, visit, fingerprinter in self._running_on.values():
+            if keys is None or tape[0] in keys:
+                self._record(tape, visit, fingerprinter)
 
-    def follow(self, enrolled: Collection[str]) -> dict[str, str]:
-        """Load the memory of those who are new, and forget the removed. Return faults by key."""
-        faults, now = {}, time.monotonic()
-        for key in self._store.heard_keys() - self._accepted.keys():
-            path = self._store.heard_path(key)
-            try:
-                if key in enrolled:
-                    self._accepted[key] = (
-                        np.frombuffer(path.read_bytes(), np.float32).reshape(-1, 2).copy()
-                    )
-            except (OSError, ValueError) as error:
-                faults[key] = f"{path} is damaged ({error}); delete it"
-        for key in list(self._accepted):
-            if (
-                key not in enrolled
-                and now - self._gone_since.setdefault(key, now) > _RESTORE_SECONDS
-            ):
-                del self._accepted[key], self._gone_since[key]
-            elif key in enrolled and key in self._gone_since:
-                del self._gone_since[key]
-                self._unsaved.add(key)
-        return faults
-
-    @property
-    def has_unsaved(self) -> bool:
-        """Whether `save` has anything to do."""
-        return bool(self._unsaved)
-
-    def save(self, seconds: float = 1.0) -> None:
-        """Write what is new. What cannot be written within `seconds` stays unsaved."""
-        for key in list(self._unsaved):
-            self._unsaved.discard(key)
-            try:
-                with self._store.locked(seconds):
-                    if self._store.stamp(key) and key in self._accepted:  # not removed meanwhile
-                        with replacing(self._store.heard_path(key)) as file:
-                            file.write(self._accepted[key].tobytes())
-            except StoreError as error:
-                self._unsaved.add(key)
-                self.trouble = f"a restart would forget accepted audio: {error}"
-                return
-        self.trouble = ""
+    def _record(self, tape: TapeId, visit: Visit, fingerprinter: Fingerprinter) -> None:
+        if len(pcm := visit.unread()) and len(frames := fingerprinter.push(pcm)):
+            self._tapes.append(tape, frames.tobytes())
 
 
-def warm_up(speech: Pcm) -> None:
+def warm_up(voice: Voice) -> None:
     """Compile the kernels before a door needs them."""
-    shares_run(landmarks(speech), _NOTHING)
+    copy_score(query_of(voice), Fingerprinter(voice.rate).push(voice.pcm))
+    shares_run(marks := landmarks(voice.pcm), marks)
+    voice.levels_db()

@@ -1,4 +1,4 @@
-"""One door's rules: claims, deadlines, lockout and replay.
+"""One door's rules: claims, deadlines and guards.
 
 This is a synchronous state machine that is handed the time. Every attempt leaves it through
 `_close`, once, and there an accept must get past `_last_check`.
@@ -9,25 +9,22 @@ import math
 import uuid
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
-
-import numpy as np
 
 from ...attempt import Attempt
 from ...dsp.arrays import Floats
+from ...dsp.voice import Voice
 from ...errors import StreamverError
-from ...messages import AttemptId, Reason, Score, Update, Verdict
-from ...scoring.step import Rescoring
+from ...messages import AttemptId, Prompt, Reason, Score, Update, Verdict
 from ...speakers.store import key_of
 from ...verifier import Verifier
+from .guards import Guards
 from .intake import Intake, Recent
+from .ledger import FAINT_DB, Ledger, key_or_nameless
 from .listening import Listener
-from .lockout import Lockout
+from .outlet import Outcome, Outlet
 from .packets import BadPacketError, Claim, Packet, read_claim
-from .replay import ReplayGuard
 from .view import View
 from .visit import Visit
 
@@ -37,28 +34,8 @@ _REMEMBERED_IDS = 1_024
 _ID_SECONDS = 600.0  # a board that counts its claims from one may have been restarted since
 
 Refusal = tuple[Verdict, Reason]
-Reply = Callable[[Floats | None, float], None]  # the evidence, or None on failure; and the time
 
 log = logging.getLogger(__name__)
-
-
-class Outlet(Protocol):
-    """A door's way to the world."""
-
-    def score(self, door: str, score: Score) -> None:
-        """Publish how an attempt is going."""
-
-    def decide(self, door: str, attempt: AttemptId, update: Update) -> bool:
-        """Publish how it ended; return False if that is no longer possible."""
-
-    def clock(self) -> tuple[float, bool]:
-        """The time at this very moment, and whether the daemon is lagging."""
-
-    def rescore(self, rescoring: Rescoring, reply: Reply) -> Future[Floats]:
-        """Do the second stage's work elsewhere."""
-
-    def want(self, key: str | None) -> None:
-        """Ask for a new view soon: of this speaker, or with None of all."""
 
 
 @dataclass
@@ -66,7 +43,6 @@ class Memory:
     """What a door keeps through reconnections and reloads."""
 
     ids: Recent = field(default_factory=lambda: Recent(_REMEMBERED_IDS))
-    lockout: Lockout = field(default_factory=Lockout)
     counts: Counter[str] = field(default_factory=Counter)
 
 
@@ -77,19 +53,27 @@ class Door:
     """
 
     def __init__(
-        self, name: str, verifier: Verifier, guard: ReplayGuard, outlet: Outlet, memory: Memory
+        self, name: str, verifier: Verifier, guards: Guards, outlet: Outlet, memory: Memory
     ) -> None:
         self.name, self.verifier, self.settings = name, verifier, verifier.settings.door(name)
         self.counts, self.intake = memory.counts, Intake(memory.counts)
-        self._guard, self._outlet, self._memory = guard, outlet, memory
-        listens, frontend = (
-            self.settings.mode == "listen",
-            verifier.engine.background.header.frontend,
+        self._guards, self._replay, self._outlet, self._memory = (
+            guards,
+            guards.replay,
+            outlet,
+            memory,
         )
-        self._listener = Listener(frontend) if listens else None
+        frontend = verifier.engine.background.header.frontend
+        self._listener = Listener(frontend) if self.settings.mode == "listen" else None
+        self._hush: Callable[[], object] | None = None  # while the door itself is speaking
         self._visit: Visit | None = None
         self.view = View()
         self.barred: Reason | None = None
+
+    @property
+    def ledger(self) -> Ledger:
+        """What this door has learnt."""
+        return self._guards.ledgers[self.name]
 
     def is_unchanged_in(self, verifier: Verifier) -> bool:
         """Whether `verifier` would make this very door."""
@@ -115,11 +99,13 @@ class Door:
         visit = self._visit
         if not self.intake.is_new(packet, now, may_restart=not (visit and visit.audio)):
             return
+        if self._hush:
+            return
         if packet.attempt is not None and self._listener:
             self._listener.disarm(now)
         if packet.attempt is not None and not (visit and visit.id == packet.attempt):
             self.intake.hold(packet, now)
-            self._guard.run_on(self.name, packet)
+            self._replay.run_on(self.name, packet)
         elif self._listener and packet.attempt is None:
             self._listen(self._listener, packet, now)
         else:
@@ -128,11 +114,11 @@ class Door:
     def tick(self, now: float) -> None:
         """Let time pass, and take note of a new view."""
         paused = self._listener and self._listener.in_pause(now)
-        self._guard.end_run_on(self.name, math.inf if paused else now)
+        self._replay.end_run_on(self.name, math.inf if paused else now)
         if visit := self._visit:
             if now > visit.deadline:
                 self.abandon("timeout" if visit.audio else "no_audio", now)
-            elif visit.overheard and paused:
+            elif visit.ends_at_pause and paused:
                 self._hear(Packet(None, visit.rate, b"", end=True), now)
             elif not visit.attempt:
                 self._advance(visit, now)
@@ -145,7 +131,7 @@ class Door:
 
     def abandon(self, reason: Reason, now: float) -> None:
         """End the running attempt, if there is one, without a verdict on the voice."""
-        self._guard.end_run_on(self.name)
+        self._replay.end_run_on(self.name)
         if visit := self._visit:
             self._close(visit, now, ("undecided", reason))
 
@@ -156,15 +142,34 @@ class Door:
         if refusal:
             self._refuse(claim, refusal, now)
             return None
-        seconds, update = self.verifier.settings.decision.max_seconds, Update(claim.speaker)
-        deadline = now + seconds + GRACE_SECONDS
-        visit = Visit(
-            self._id_for(claim, now), claim.speaker, now, deadline, seconds, overheard, update
+        engine, name = self.verifier.engine, claim.speaker
+        words = engine.recogniser.draw() if self.settings.challenge else ()
+        seconds = engine.max_answer_seconds if words else engine.decision.max_seconds
+        self._visit = visit = Visit(
+            self._id_for(claim, now),
+            name,
+            started=now,
+            deadline=now + seconds + GRACE_SECONDS,
+            max_seconds=seconds,
+            words=words,
+            ends_at_pause=overheard and not words,
+            heard_before=self._replay.heard_so_far(name),
+            update=Update(name),
         )
-        self._visit = visit
         self.intake.begin_attempt()
         self._advance(visit, now)
+        if self._visit:
+            self._outlet.prompt(self.name, Prompt(visit.id, words))
+            if (device := self.settings.loudspeaker) is not None:
+                self._hush = self._outlet.speak(device, words, partial(self._spoken, visit))
         return self._visit
+
+    def _spoken(self, visit: Visit, was_played: bool, now: float) -> None:
+        """The visitor's time starts when the door falls silent."""
+        if visit is self._visit:
+            self._hush, visit.deadline = None, now + visit.max_seconds + GRACE_SECONDS
+            if not was_played:
+                self.abandon("fault", now)
 
     def _refusal(self, name: str | None, now: float) -> Refusal | None:
         """Why no attempt under `name` can succeed just now."""
@@ -178,7 +183,7 @@ class Door:
             return "undecided", "fault"
         if name and not self.settings.admits(name):
             return "reject", "not_allowed"
-        return ("reject", "locked_out") if self._memory.lockout.is_locked(name, now) else None
+        return ("reject", "locked_out") if self.ledger.locked_seconds(name, now) else None
 
     def _listen(self, listener: Listener, packet: Packet, now: float) -> None:
         slices = listener.slices(packet, now)
@@ -195,7 +200,9 @@ class Door:
 
     def _hear(self, packet: Packet, now: float) -> None:
         if not (visit := self._visit):
-            self._guard.run_on(self.name, packet)
+            self._replay.run_on(self.name, packet)
+        elif self._hush:
+            return
         elif not visit.takes(packet):
             self.counts["malformed"] += 1
         else:
@@ -216,8 +223,14 @@ class Door:
         if not visit.candidates and (refusal := self._find_candidates(visit, now)):
             self._close(visit, now, refusal)
         elif visit.candidates and visit.rate:
-            gallery, own_rate = visit.candidates.gallery, self.settings.false_accept_rate
-            visit.attempt = self.verifier.engine.attempt(gallery, visit.name, visit.rate, own_rate)
+            visit.attempt = self.verifier.engine.attempt(
+                visit.candidates.gallery,
+                visit.name,
+                visit.rate,
+                self.settings.false_accept_rate,
+                visit.words,
+                self._guards.stricter(self.name, now),
+            )
         return visit.attempt
 
     def _find_candidates(self, visit: Visit, now: float) -> Refusal | None:
@@ -241,11 +254,16 @@ class Door:
         return None if visit.candidates else ("reject", "unknown_speaker")
 
     def _score(self, visit: Visit, attempt: Attempt, now: float, rescored: Floats | None) -> None:
-        is_due = attempt.push(np.frombuffer(visit.unscored(), "<i2"), visit.has_ended)
+        is_due = attempt.push(visit.unread(), visit.has_ended)
         if not is_due and rescored is None:
             return
         for update in attempt.updates(rescored):
             visit.update = update
+            if update.evidence is not None:
+                visit.trace.append((update.speech_seconds, update.evidence))
+            if len(visit.trace) == 1:  # from now on, cutting the power gains nothing
+                self.ledger.under_way = key_or_nameless(visit.name)
+                self._guards.changed.add(self.name)
             if update.decision:
                 self._close(visit, now)
             else:
@@ -264,13 +282,17 @@ class Door:
         else:
             self._advance(visit, now, evidence)
 
-    def _last_check(self, visit: Visit, speaker: str, now: float) -> Refusal | None:
+    def _last_check(self, visit: Visit, speaker: str, voice: Voice, now: float) -> Refusal | None:
         """Much may have changed since the claim. The disk comes first, the clock last."""
         assert visit.candidates
         member, key = visit.candidates.members[speaker], key_of(speaker)
         if key in self.view.faults:
             return "undecided", "fault"
-        if self._guard.is_copy(member, visit):
+        enrolled = {own.name: own for own in (member, *self.view.snapshot.peers)}.values()
+        usual = self.ledger.usual_db(speaker, (own for own in enrolled if own.door == self.name))
+        if usual is not None and voice.levels_db()[0] < usual - FAINT_DB:
+            return "reject", "too_faint"
+        if self._replay.is_copy(member, visit, voice):
             return "reject", "replay"
         if self.verifier.store.stamp(key) != member.stamp:
             return "reject", "unknown_speaker"
@@ -282,35 +304,58 @@ class Door:
         return None
 
     def _close(self, visit: Visit, now: float, refusal: Refusal | None = None) -> None:
-        update, is_scored = visit.update, not refusal
+        update, attempt, is_scored = visit.update, visit.attempt, not refusal
+        voice = attempt.voice() if attempt and attempt.voice and visit.trace else None
         if not refusal and update.decision == "accept":
-            refusal = self._last_check(visit, str(update.speaker), now)
+            assert voice
+            refusal = self._last_check(visit, str(update.speaker), voice, now)
         if refusal:
             update = update._replace(speaker=visit.name, decision=refusal[0], reason=refusal[1])
-        self._visit = None
+        self._visit, hush, self._hush = None, self._hush, None
+        if hush:
+            hush()
         if visit.rescoring:
             visit.rescoring.cancel()  # or other doors would queue behind it
-        if is_scored and visit.attempt:
-            self._publish_score(visit, visit.attempt, update)
-        if self._publish(visit.id, update) and update.decision == "accept":
-            self._memory.lockout.succeed(visit.name)
-            self._guard.accepted(self.name, str(update.speaker), visit)
-        elif update.score is not None:
-            self._memory.lockout.fail(visit.name, now)
+        if is_scored and attempt:
+            self._publish_score(visit, attempt, update)
+        accepted = update.speaker if update.decision == "accept" else None
+        if not accepted:
+            self._count_failure(visit, update, now)
+        locked_seconds = self.ledger.locked_seconds(visit.name, now)
+        bound, levels = attempt and attempt.test.accept_above, voice.levels_db() if voice else ()
+        outcome = Outcome(visit.id, update, locked_seconds, visit.trace, bound, *levels)
+        if self._publish(outcome) and accepted:
+            self.ledger.streak(visit.name).succeed(now)
+            self.ledger.accept(accepted, outcome.level_db or 0.0)
+        elif accepted:
+            self._count_failure(visit, update, now)
+        self._replay.remember(self.name, visit, accepted)
+        if visit.trace:
+            self.ledger.under_way = None
+            self._guards.changed.add(self.name)
         if self._listener and not self._listener.in_pause(now):
             self._listener.disarm(now)
 
+    def _count_failure(self, visit: Visit, update: Update, now: float) -> None:
+        if visit.trace or update.reason == "wrong_words":
+            enough = update.speech_seconds >= self.verifier.settings.decision.min_speech_seconds
+            is_strike, is_near_miss = bool(visit.trace) and enough, update.reason != "mismatch"
+            self.ledger.streak(visit.name).fail(now, is_strike, is_near_miss)
+            self.ledger.listens = bool(self._listener)
+            self._guards.changed.add(self.name)
+
     def _refuse(self, claim: Claim, refusal: Refusal, now: float) -> None:
         update = Update(claim.speaker, decision=refusal[0], reason=refusal[1])
-        self._publish(self._id_for(claim, now), update)
+        seconds = self.ledger.locked_seconds(claim.speaker, now) * (refusal[1] == "locked_out")
+        self._publish(Outcome(self._id_for(claim, now), update, seconds))
 
     def _publish_score(self, visit: Visit, attempt: Attempt, update: Update) -> None:
         bounds = attempt.test.reject_below, attempt.test.accept_above
         self._outlet.score(self.name, Score(visit.id, *update[:4], *bounds))
 
-    def _publish(self, attempt: AttemptId, update: Update) -> bool:
-        is_published = self._outlet.decide(self.name, attempt, update)
-        self.counts[str(update.decision) if is_published else "dropped"] += 1
+    def _publish(self, outcome: Outcome) -> bool:
+        is_published = self._outlet.decide(self.name, outcome)
+        self.counts[str(outcome.update.decision) if is_published else "dropped"] += 1
         return is_published
 
     def _id_for(self, claim: Claim, now: float) -> AttemptId:

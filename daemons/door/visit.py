@@ -1,17 +1,17 @@
 """An attempt as its door knows it."""
 
+from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ...attempt import Attempt
-from ...dsp.arrays import Floats
-from ...dsp.landmarks import landmarks
-from ...io.audio import convert
+from ...dsp.arrays import Floats, Pcm
 from ...messages import AttemptId, Update
 from ...speakers.snapshot import Candidates
 from .packets import Packet
+from .tapes import Tape, TapeId
 
 
 @dataclass
@@ -23,7 +23,9 @@ class Visit:
     started: float
     deadline: float
     max_seconds: float
-    overheard: bool  # started by speech rather than by a claim
+    words: tuple[str, ...]  # of a challenge
+    ends_at_pause: bool
+    heard_before: Mapping[TapeId, Tape]
     update: Update
     attempt: Attempt | None = None
     candidates: Candidates | None = None
@@ -31,8 +33,8 @@ class Visit:
     audio: bytearray = field(default_factory=bytearray)
     has_ended: bool = False
     rescoring: Future[Floats] | None = None
-    _n_scored: int = 0
-    _landmarks: tuple[int, Floats] | None = None  # and of how much audio
+    trace: list[tuple[float, float]] = field(default_factory=list)  # speech seconds, evidence
+    _n_read: int = 0
 
     def takes(self, packet: Packet) -> bool:
         """Whether `packet` can be part of this visit."""
@@ -45,19 +47,12 @@ class Visit:
         self.rate = packet.rate
         self.has_ended |= packet.end or len(packet.pcm) > room
 
-    def unscored(self) -> bytearray:
+    def unread(self) -> Pcm:
         """The audio that has come since the last call."""
-        start, self._n_scored = self._n_scored, len(self.audio)
-        return self.audio[start:]
-
-    def landmarks(self) -> Floats:
-        """Those of the audio so far."""
-        if not self._landmarks or self._landmarks[0] != len(self.audio):
-            pcm = convert(np.frombuffer(bytes(self.audio), "<i2"), self.rate)
-            self._landmarks = len(self.audio), landmarks(pcm)
-        return self._landmarks[1]
+        start, self._n_read = self._n_read, len(self.audio)
+        return np.frombuffer(self.audio[start:], "<i2")
 
     def run_on(self) -> None:
-        """Start on what is said after the decision."""
-        self.audio.clear()
-        self.attempt = self.candidates = self._landmarks = None
+        """Read the audio again from its start, and make room for as much after the decision."""
+        self.attempt = self.candidates = None
+        self.heard_before, self._n_read, self.max_seconds = {}, 0, 2 * self.max_seconds

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 
@@ -12,10 +12,11 @@ import aiomqtt
 import msgspec
 
 from ...dsp.arrays import Floats
-from ...messages import AttemptId, Decision, Score, Update
+from ...errors import StreamverError
+from ...messages import Decision, Prompt, Score
 from ...scoring.step import Rescoring
 from ...settings import topic
-from ..door.rules import Reply
+from ..door.outlet import Outcome, Reply, Spoken
 from .heartbeat import Presence
 
 MAX_PENDING_SCORES = 2_000
@@ -33,22 +34,43 @@ class Outbox:
         presence: Presence,
         executor: Executor,
         want: Callable[[str | None], None],
+        say: Callable[[str, Sequence[str]], Awaitable[None]],
     ) -> None:
         self._client, self._presence = client, presence
-        self._executor, self._want = executor, want
+        self._executor, self._want, self._say = executor, want, say
         self._loop = asyncio.get_running_loop()
         self._unsent: set[asyncio.Task[None]] = set()
         self.rescorings: dict[Future[Floats], float] = {}  # and when each was asked
         self.is_open = True
+
+    def prompt(self, door: str, prompt: Prompt) -> None:
+        """Publish that an attempt has started."""
+        self.publish(topic(door, "prompt"), msgspec.json.encode(prompt), qos=1)
+
+    def speak(self, device: str, words: Sequence[str], spoken: Spoken) -> Callable[[], object]:
+        """Say words through a loudspeaker; return a function that cuts them off."""
+
+        async def say() -> None:
+            try:
+                await self._say(device, words)
+            except (StreamverError, OSError) as error:
+                log.error("%s", error)
+                spoken(False, time.monotonic())
+            else:
+                spoken(True, time.monotonic())
+
+        return self._loop.create_task(say(), name="loudspeaker").cancel
 
     def score(self, door: str, score: Score) -> None:
         """Publish how an attempt is going, unless the broker cannot keep up."""
         if len(self._unsent) < MAX_PENDING_SCORES:
             self.publish(topic(door, "score"), msgspec.json.encode(score))
 
-    def decide(self, door: str, attempt: AttemptId, update: Update) -> bool:
+    def decide(self, door: str, outcome: Outcome) -> bool:
         """Publish a decision and write its audit line; return whether there was a connection."""
-        payload = msgspec.json.encode(Decision.of(update, attempt, door))
+        payload = msgspec.json.encode(
+            Decision.of(outcome.update, outcome.attempt, door, outcome.locked_seconds)
+        )
         self.publish(topic(door, "decision"), payload, qos=1)
         audit.info("%s %s", "decision" if self.is_open else "dropped", payload.decode())
         return self.is_open

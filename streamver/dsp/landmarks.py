@@ -1,8 +1,7 @@
-"""Landmarks, by which a digital copy of some audio is recognised.
+"""Landmarks, which are all that stores from before 0.4.0 kept of accepted and replaced audio.
 
 A recording's landmarks are its locally loudest samples. The gaps between them and the ratios of
-their heights survive cutting, scaling and resampling; nobody repeats them by speaking again, and
-no speech can be recovered from them. They do not survive a loudspeaker.
+their heights survive cutting, scaling and resampling, but no other edit. No new ones are stored.
 """
 
 import numpy as np
@@ -59,15 +58,25 @@ def _peaks(pcm: Pcm) -> Floats:
 @kernel
 def shares_run(heard: Floats, known: Floats) -> bool:
     """Whether _RUN successive landmarks of `heard` stand, in order, somewhere in `known`."""
-    for start in range(len(heard) - _RUN + 1):
-        run = heard[start : start + _RUN]
-        if np.abs(run[:, 1]).sum() < _MIN_CONTRAST:
+    starts = [
+        n
+        for n in range(len(heard) - _RUN + 1)
+        if np.abs(heard[n : n + _RUN, 1]).sum() >= _MIN_CONTRAST
+    ]
+    may_start = np.zeros((256, 256), np.bool_)  # by a run's first two gaps, modulo 256
+    for start in starts:
+        for first, second in np.ndindex(3, 3):
+            may_start[
+                int(heard[start, 0] + first - 1) & 255, int(heard[start + 1, 0] + second - 1) & 255
+            ] = True
+    for at in range(len(known) - _RUN + 1):
+        if not may_start[int(known[at, 0]) & 255, int(known[at + 1, 0]) & 255]:
             continue
-        for at in range(len(known) - _RUN + 1):
+        for start in starts:
             n = 0
             while (
-                abs(run[n, 0] - known[at + n, 0]) < _GAP_TOLERANCE
-                and abs(run[n, 1] - known[at + n, 1]) < _HEIGHT_TOLERANCE
+                abs(heard[start + n, 0] - known[at + n, 0]) < _GAP_TOLERANCE
+                and abs(heard[start + n, 1] - known[at + n, 1]) < _HEIGHT_TOLERANCE
             ):
                 n += 1
                 if n == _RUN:

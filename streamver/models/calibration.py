@@ -28,7 +28,7 @@ class ThresholdTable(msgspec.Struct, frozen=True):
         if not len(self.rates) == len(self.levels) == len(self.owners):
             raise ValueError("the columns of a threshold table differ in length")
 
-    def threshold(self, rate: float, n_candidates: int) -> float:
+    def threshold(self, rate: float, n_candidates: float) -> float:
         """The evidence at which a stranger passes for any of the candidates at `rate`."""
         if rate < self.rates[-1] * 0.999:
             raise SettingsError(

@@ -8,6 +8,7 @@ import numpy as np
 from ..dsp.arrays import Floats, Pcm
 from ..dsp.filterbank import FRAMES_PER_SECOND
 from ..dsp.frontend import FrameStream, step_samples
+from ..dsp.voice import Voice
 from ..io.audio import convert
 from ..models.background import Background
 from ..models.voiceprint import VoiceprintStream
@@ -53,7 +54,7 @@ class OnlineScorer(BlockBuffer):
         n_steps = round(max_seconds * 1000 / self._constants.step_ms)
         super().__init__(rate, settings.rate, block, n_steps * self._decide_every)
         self._n_speech = self._n_frames = 0
-        self._done = False
+        self._is_speech, self._done = bytearray(), False
 
         self._frames = FrameStream(background.frontend)
         self._voiceprint = VoiceprintStream(background.network)
@@ -81,6 +82,11 @@ class OnlineScorer(BlockBuffer):
             self._hear(min(waiting, self._decide_every))
         return self._step()
 
+    def voice(self) -> Voice:
+        """The audio that has been scored."""
+        is_speech = np.frombuffer(bytes(self._is_speech), bool)
+        return Voice(self._audio[: self._n_heard], 1000 * self._per_ms, is_speech)
+
     def _step(self) -> Step:
         measures = self._measure() if self._n_frames >= self._constants.min_frames else None
         step = Step(
@@ -101,8 +107,9 @@ class OnlineScorer(BlockBuffer):
     def _hear(self, n_samples: int) -> None:
         frames = self._frames.push(self._audio[self._n_heard : self._n_heard + n_samples])
         self._n_heard += n_samples
+        self._is_speech += (is_speech := frames.is_speech.tobytes())
         if len(frames.bands):
-            self._n_speech += frames.is_speech.tobytes().count(1)
+            self._n_speech += is_speech.count(1)
             self._voiceprint.push(frames.bands)
         if len(frames.features):
             self._n_frames += len(frames.features)

@@ -3,24 +3,22 @@
 import math
 import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
 
 import msgspec
-import numpy as np
 
-from ..dsp.arrays import Floats, Pcm
-from ..dsp.landmarks import landmarks
 from ..errors import ModelError, StoreError
 from ..io import archive
 from ..io.audio import read_file
 from ..scoring.gallery import Profile, Traits
+from .acoustics import Acoustics
 from .profiler import Profiler
 from .snapshot import Fault, Member, Snapshot, peer_keys
 from .store import SHELVES, Record, Shelf, Stamp, Store
 
 _RETRY_SECONDS = 5.0
-_VERSION = 2
+_VERSION = 3
 
 
 class _Origin(msgspec.Struct):
@@ -103,12 +101,10 @@ class ProfileCache:
                 self._snapshot = new
             return self._snapshot
 
-    def save(self, key: str, record: Record, profile: Profile, marks: Floats) -> None:
+    def save(self, key: str, record: Record, profile: Profile, acoustics: Acoustics) -> None:
         """Keep a profile on disk. Call it while the store is locked."""
-        arrays = archive.nest("model", profile.model) | {
-            "z_norm": profile.z_norm,
-            "landmarks": marks,
-        }
+        arrays = archive.nest("model", profile.model) | {"z_norm": profile.z_norm}
+        arrays |= archive.nest("acoustics", acoustics._asdict())
         arrays |= archive.nest("wide", profile.wide._asdict())
         arrays |= archive.nest("narrow", profile.narrow._asdict())
         origin = _Origin(record.revision, self._profiler.identity)
@@ -136,36 +132,29 @@ class ProfileCache:
         with self._store.open(key, shelf) as (record, wavs, stamp, former):
             if cached := self._cached(key, record):
                 return Member(record.name, stamp, record.door, *cached)
-            audio = [read_file(wav) for wav in wavs]
+            recordings = [self._profiler.analyse(read_file(wav)) for wav in wavs]
         member = Member(
             record.name,
             stamp,
             record.door,
-            self._profiler.profile(*audio, is_site=shelf == "sites"),
-            landmarks_of(audio, former),
+            self._profiler.profile_of(recordings, is_site=shelf == "sites"),
+            Acoustics.of(recordings, former),
         )
         # A store that is read-only, full or in use still serves.
         with suppress(StoreError), self._store.locked(0):
             if self._store.stamp(key, shelf) == stamp:
-                self.save(key, record, member.profile, member.landmarks)
+                self.save(key, record, member.profile, member.acoustics)
         return member
 
-    def _cached(self, key: str, record: Record) -> tuple[Profile, Floats] | None:
+    def _cached(self, key: str, record: Record) -> tuple[Profile, Acoustics] | None:
         with suppress(ModelError, KeyError, TypeError):
             path, readers = self._store.cache_path(key), {_VERSION: archive.as_stored}
             origin, arrays = archive.load(path, _Origin, readers)
             if origin == _Origin(record.revision, self._profiler.identity):
                 wide, narrow = (Traits(**archive.under(b, arrays)) for b in ("wide", "narrow"))
                 profile = Profile(archive.under("model", arrays), arrays["z_norm"], wide, narrow)
-                return profile, arrays["landmarks"]
+                return profile, Acoustics(**archive.under("acoustics", arrays))
         return None
-
-
-def landmarks_of(audio: Iterable[Pcm], former: bytes) -> Floats:
-    """The landmarks of an entry's recordings, and of those that they replaced."""
-    return np.concatenate(
-        [np.frombuffer(former, np.float32).reshape(-1, 2), *map(landmarks, audio)]
-    )
 
 
 def _outline(snapshot: Snapshot) -> object:

@@ -1,13 +1,15 @@
 """Recordings of a speaker, and the speech in them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..dsp.arrays import Pcm
+from ..dsp.arrays import Bools, Pcm
 from ..dsp.filterbank import FRAMES_PER_SECOND
 from ..dsp.frontend import PIECE_SECONDS, Frames, SpeechStream, cut_into_pieces, step_samples
 from ..dsp.pcm import Resampler
+from ..dsp.voice import Voice
 from ..io.audio import RATE
 from ..settings import FrontEndSettings
 
@@ -24,11 +26,22 @@ class Recording:
         """How much of it is speech."""
         return int(self.frames.is_speech.sum()) / FRAMES_PER_SECOND
 
+    @property
+    def level_db(self) -> float:
+        """How loud the speech is: the median over its pieces."""
+        voices = (
+            Voice(pcm, RATE, is_speech[: len(pcm) * FRAMES_PER_SECOND // RATE])
+            for is_speech, pcm in self._pieces()
+        )
+        return float(np.median([own.levels_db()[0] for own in voices if own.is_speech.any()]))
+
     def pieces(self) -> list[tuple[int, Pcm]]:
         """The pieces in which the front end heard it, each after its number of speech frames."""
+        return [(int(is_speech.sum()), pcm) for is_speech, pcm in self._pieces()]
+
+    def _pieces(self) -> Iterator[tuple[Bools, Pcm]]:
         pieces = cut_into_pieces(self.pcm, RATE)
-        is_speech = np.array_split(self.frames.is_speech, len(pieces))
-        return [(int(own.sum()), pcm) for own, pcm in zip(is_speech, pieces, strict=True)]
+        return zip(np.array_split(self.frames.is_speech, len(pieces)), pieces, strict=True)
 
 
 class SpeechMeter:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ..dsp.arrays import Floats
 from ..scoring.gallery import Gallery, Profile
+from .acoustics import Acoustics
 from .store import Stamp
 
 _MAX_PEERS = 20
@@ -19,7 +19,7 @@ class Member(NamedTuple):
     stamp: Stamp
     door: str | None  # through which they enrolled
     profile: Profile
-    landmarks: Floats  # of the recordings, against replay
+    acoustics: Acoustics
 
 
 class Fault(NamedTuple):

@@ -3,7 +3,8 @@
     speakers/<key>.zip    record.json and one WAV per recording
     sites/<key>.zip       the same, for the other voices that calibrate a door
     cache/<key>.npz       what the current model makes of a record; safe to delete
-    heard/<key>.f32       landmarks of accepted audio, against replay
+    heard/<key>.*         fingerprints of what was said at the doors, against replay
+    doors/<key>.json      a door's lockouts and usual level
     enrolling/<key>       locked while someone enrols at that door
 
 A key is a hash of the name, so that no name can become a path. A file is an entry only under the
@@ -36,6 +37,7 @@ Stamp = tuple[int, int, int, int]  # changes whenever a file does, even in place
 VERSION = 1
 SHELVES: tuple[Shelf, ...] = ("speakers", "sites")
 _DERIVED = ("cache", "heard")
+_FORMER_FILES = ("former.bits", "former.f32")
 _KEYED = re.compile(r"([0-9a-f]{32})(\..+)")
 _MAX_MEMBER_BYTES = 1 << 28  # a little over two hours
 
@@ -58,13 +60,20 @@ class Record(msgspec.Struct, frozen=True):
         return cls(name, recordings, round(speech_seconds, 2), uuid.uuid4().hex, door=door)
 
 
+class Former(NamedTuple):
+    """What is left of the recordings that an entry's replaced, against replay."""
+
+    fingerprint: bytes = b""
+    landmarks: bytes = b""
+
+
 class Entry(NamedTuple):
     """A record, its WAV files and the stamp of the very file that they are read from."""
 
     record: Record
     wavs: Iterator[bytes]
     stamp: Stamp
-    former: bytes  # landmarks of the recordings that these replaced, against replay
+    former: Former
 
 
 class Store:
@@ -76,7 +85,7 @@ class Store:
     def listing(self, shelf: Shelf = "speakers") -> tuple[dict[str, Stamp], list[str]]:
         """Each entry's stamp by key, and a complaint for each file that is no entry."""
         stamps, strays = {}, []
-        for file in self._files(shelf):
+        for file in self.files(shelf):
             named = _KEYED.fullmatch(file)
             if named and named[2] == ".zip" and (stamp := self.stamp(named[1], shelf)):
                 stamps[named[1]] = stamp
@@ -145,13 +154,17 @@ class Store:
                 raise StoreError(f"{path} has format {record.version}; upgrade streamver")
             if key_of(record.name, shelf) != key:
                 raise StoreError(f"{path} is a misplaced copy of {record.name!r}; delete it")
-            former = read("former.f32") if "former.f32" in content.namelist() else b""
+            former = Former(*(read(n) if n in content.namelist() else b"" for n in _FORMER_FILES))
             yield Entry(record, (read(f"{n}.wav") for n in range(record.recordings)), stamp, former)
             if _stamp(os.fstat(file.fileno()))[:3] != stamp[:3]:
                 raise StoreError(f"{path} is still being written")
 
     def write(
-        self, record: Record, wavs: Iterable[bytes], shelf: Shelf = "speakers", former: bytes = b""
+        self,
+        record: Record,
+        wavs: Iterable[bytes],
+        shelf: Shelf = "speakers",
+        former: Iterable[bytes] = (),
     ) -> None:
         """Store an entry, in place of any of that name. Call it while `locked`."""
         path = self.root / shelf / f"{key_of(record.name, shelf)}.zip"
@@ -159,8 +172,9 @@ class Store:
             entry.writestr("record.json", msgspec.json.encode(record))
             for n, wav in enumerate(wavs):
                 entry.writestr(f"{n}.wav", wav)
-            if former:
-                entry.writestr("former.f32", former)
+            for name, content in zip(_FORMER_FILES, former, strict=False):
+                if content:
+                    entry.writestr(name, content)
 
     def remove(self, name: str, shelf: Shelf = "speakers") -> None:
         """Delete an entry and everything that was made from it."""
@@ -189,13 +203,13 @@ class Store:
         """Where an entry's profile is cached. Write it while `locked`."""
         return self.root / "cache" / f"{key}.npz"
 
-    def heard_path(self, key: str) -> Path:
-        """Where the daemon keeps what it knows of a speaker's visits. Write it while `locked`."""
-        return self.root / "heard" / f"{key}.f32"
-
-    def heard_keys(self) -> set[str]:
-        """Who has a file at `heard_path`."""
-        return {file.removesuffix(".f32") for file in self._files("heard")}
+    def files(self, folder: str) -> list[str]:
+        """The names in one of the store's folders."""
+        with self._reporting("read"):
+            try:
+                return sorted(os.listdir(f"{self.root}/{folder}"))
+            except FileNotFoundError:
+                return []
 
     @contextmanager
     def locked(self, seconds: float = math.inf) -> Iterator[None]:
@@ -205,7 +219,7 @@ class Store:
             if not any(self.root.iterdir()):  # made for us, by someone with a looser umask
                 self.root.chmod(0o700)
             with _flock(self.root, fcntl.LOCK_EX, seconds):
-                for name in (*SHELVES, *_DERIVED, "enrolling"):
+                for name in (*SHELVES, *_DERIVED, "doors", "enrolling"):
                     (self.root / name).mkdir(0o700, exist_ok=True)
                     adopt(self.root / name)
                 yield
@@ -222,7 +236,7 @@ class Store:
 
     def enrolling(self, doors: Collection[str]) -> frozenset[str]:
         """Those of `doors` at which some process is inside `enrolling_at`."""
-        keys, busy = set(self._files("enrolling")), set()
+        keys, busy = set(self.files("enrolling")), set()
         for door in (door for door in doors if keys and key_of(door) in keys):
             with self._reporting("read"):
                 try:
@@ -233,7 +247,7 @@ class Store:
         return frozenset(busy)
 
     def _leftovers(self, keys: Collection[str] | None) -> list[Path]:
-        files = {folder: self._files(folder) for folder in (*_DERIVED, *SHELVES)}
+        files = {folder: self.files(folder) for folder in (*_DERIVED, *SHELVES)}
         entries = {file for shelf in SHELVES for file in files[shelf]}
         return [
             self.root / folder / file
@@ -245,13 +259,6 @@ class Store:
                 file.endswith(PARTIAL) or (folder in _DERIVED and f"{named[1]}.zip" not in entries)
             )
         ]
-
-    def _files(self, folder: str) -> list[str]:
-        with self._reporting("read"):
-            try:
-                return sorted(os.listdir(f"{self.root}/{folder}"))
-            except FileNotFoundError:
-                return []
 
     @contextmanager
     def _reporting(self, verb: str) -> Iterator[None]:

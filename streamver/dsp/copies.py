@@ -1,0 +1,127 @@
+"""Finding a query's speech among stored fingerprint frames, by seed and extend.
+
+A stored frame that shares 16 neighbouring bits with a query frame is a seed. It fixes an alignment
+of the two, which is kept if their neighbours in time agree too. A copy is a chain of stretches of
+such alignments with enough agreement in all: one long stretch through a loudspeaker, or many short
+ones in a splice.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import intrinsic
+
+from .arrays import Floats, Ints
+from .fingerprint import Query
+from .kernel import kernel
+
+_N_KEYS = 8  # in a frame
+_LEAST_TRUSTED = 6  # of a key's 16 bits
+_MAX_WILD = 4  # of its other bits, which are tried both ways
+_MAX_ENTRIES = 24_000  # in the index; the time for a search grows with them
+_DROP = 10  # below its best score, at which an extension ends
+_LEAST_EXTENDED = 30
+_N_SAMPLED = 96  # stored frames, by which a query frame is weighed
+
+_CHANCE = 0.14  # the agreement, from -1 to 1, that counts for nothing
+_STRETCH_COST = 50.0
+_LEAST_SCORE, _LEAST_SHARE = 15.0, 0.08  # a copy has this score, and this share of the weight more
+
+
+def copy_score(query: Query, stored: Ints) -> float:
+    """At 1 or more, the query is a copy of what is `stored`, (n_frames, 2) words."""
+    bits, masks = query
+    alignments = _alignments(bits, masks, stored, *_index(bits, masks))
+    weights = _weights(bits, masks, stored[:: len(stored) // _N_SAMPLED + 1].copy())
+    weight = weights.sum() / len(weights) / 2  # an alignment meets every other frame
+    score = _best_chain(bits, masks, weights, stored, alignments)
+    return float(score / (_LEAST_SCORE + _LEAST_SHARE * weight))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _count_ones(_: Any, word: Any) -> Any:
+    """The processor's own instruction, which numba does not offer."""
+    return word(word), lambda _, builder, __, words: builder.ctpop(words[0])
+
+
+@kernel
+def _compare(bits: Ints, masks: Ints, speed: int, t: int, stored: Ints, at: int) -> tuple[int, int]:
+    """The number of trusted bits, and their lead: how many more of them agree than differ."""
+    n_bits = n_differing = 0
+    for half in range(2):
+        mask = masks[speed, t, half]
+        n_bits += np.int64(_count_ones(mask))
+        n_differing += np.int64(_count_ones((bits[speed, t, half] ^ stored[at, half]) & mask))
+    return n_bits, n_bits - 2 * n_differing
+
+
+@kernel
+def _index(bits: Ints, masks: Ints) -> tuple[Ints, Ints]:
+    """The query's most trusted keys, as linked lists: heads, and entries of (next, speed, t)."""
+    keys, trusted = bits.view(np.uint16), masks.view(np.uint16)
+    heads = np.zeros((_N_KEYS, 1 << 16), np.uint16)
+    entries, n_entries = np.empty((_MAX_ENTRIES, 3), np.uint16), 1
+    for n_trusted in range(16, _LEAST_TRUSTED - 1, -1):
+        for speed, t, n in np.ndindex(keys.shape):
+            if _count_ones(trusted[speed, t, n]) != n_trusted:
+                continue
+            wild, turned = 0xFFFF & ~np.int64(trusted[speed, t, n]), 0
+            for _ in range(16 - n_trusted - _MAX_WILD):
+                wild &= wild - 1
+            for _ in range(min(1 << _count_ones(wild), _MAX_ENTRIES - n_entries)):
+                key, turned = keys[speed, t, n] ^ turned, (turned - wild) & wild  # the next subset
+                entry = entries[n_entries]
+                entry[0], entry[1], entry[2] = heads[n, key], speed, t
+                heads[n, key], n_entries = n_entries, n_entries + 1
+    return heads, entries
+
+
+@kernel
+def _alignments(bits: Ints, masks: Ints, stored: Ints, heads: Ints, entries: Ints) -> Ints:
+    """The (speed, 2 at - t) of each seed that extends well, by a gain of lead - n_bits / 4 - 1."""
+    keys, found = stored.view(np.uint16), {(0, 0)}
+    for seed_at, n in np.ndindex(keys.shape):
+        entry = heads[n, keys[seed_at, n]]
+        while entry:
+            speed, shift = np.int64(entries[entry, 1]), 2 * seed_at - np.int64(entries[entry, 2])
+            entry, best = entries[entry, 0], 0
+            for way in (-1, 1):
+                at, total = seed_at + (way > 0), best
+                while total > best - _DROP and 0 <= at < len(stored):
+                    if not 0 <= 2 * at - shift < bits.shape[1]:
+                        break
+                    n_bits, lead = _compare(bits, masks, speed, 2 * at - shift, stored, at)
+                    at, total = at + way, total + lead - (n_bits >> 2) - 1
+                    best = max(best, total)
+            if best >= _LEAST_EXTENDED:
+                found.add((speed, shift))
+    return np.array(list(found))
+
+
+@kernel
+def _weights(bits: Ints, masks: Ints, sample: Ints) -> Floats:
+    """1 / the variance of each frame's agreement with a `sample`: what its match is worth."""
+    weights = np.zeros(bits.shape[:2])
+    for speed, t in np.ndindex(weights.shape):
+        n_bits = squares = 0
+        for at in range(len(sample) if masks[speed, t, 0] | masks[speed, t, 1] else 0):
+            n_bits, lead = _compare(bits, masks, speed, t, sample, at)
+            squares += lead * lead
+        weights[speed, t] = n_bits**2 * len(sample) / max(squares, n_bits * len(sample), 1)
+    return weights
+
+
+@kernel
+def _best_chain(bits: Ints, masks: Ints, weights: Floats, stored: Ints, alignments: Ints) -> float:
+    """Viterbi at each speed: along[a] = max(along[a], best - cost) + weight (agreement - chance)."""
+    best, along = np.zeros(len(bits)), np.full(len(alignments), -np.inf)
+    for t in range(bits.shape[1]):
+        starting = best - _STRETCH_COST
+        for n in range(len(alignments)):
+            speed, (at, is_between) = alignments[n, 0], divmod(alignments[n, 1] + t, 2)
+            if weights[speed, t] and not is_between and 0 <= at < len(stored):
+                n_bits, lead = _compare(bits, masks, speed, t, stored, at)
+                gain = weights[speed, t] * (lead / n_bits - _CHANCE)
+                along[n] = max(along[n], starting[speed]) + gain
+                best[speed] = max(best[speed], along[n])
+    return float(best.max())
