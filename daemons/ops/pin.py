@@ -28,7 +28,7 @@ def open_pin(settings: PinSettings) -> Iterator[Switch]:
         import gpiod
         from gpiod.line import Direction, Value
     except ImportError as error:
-        raise StreamverError('the relay needs gpiod: pip install "streamver[relay]"') from error
+        raise StreamverError('GPIO needs the `relay` extra: pip install ".[relay]"') from error
     line = gpiod.LineSettings(
         direction=Direction.OUTPUT, active_low=settings.active_low, output_value=Value.INACTIVE
     )

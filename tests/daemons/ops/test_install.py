@@ -1,5 +1,6 @@
 """The broker that `install` sets up, and its users."""
 
+import asyncio
 import json
 
 import aiomqtt
@@ -49,8 +50,11 @@ async def test_a_device_gets_its_own_door_and_loses_it_when_removed(installed):
                 for topic in (f"{name}/audio", "back/prompt", f"{name}/prompt"):
                     await verifier.publish(f"streamver/{topic}", b"")
                 assert (await anext(device.messages)).topic.value == f"streamver/{name}/prompt"
-    installed.devices.remove("hall")
-    await installed.reload()
+    async with installed.client(**login) as device:
+        installed.devices.remove("hall")
+        await installed.reload()
+        with pytest.raises(aiomqtt.MqttError):
+            await asyncio.wait_for(anext(device.messages), 2)
     with pytest.raises(aiomqtt.MqttError, match="authorized"):
         async with installed.client(**login):
             pass

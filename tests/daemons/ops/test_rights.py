@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import amqtt.broker
 import pytest
 import soundfile
 from streamver.daemons.cli import check, rights, watch
@@ -13,7 +14,7 @@ from streamver.errors import StreamverError
 from streamver.settings import load_settings
 
 from ...voices import RATE, cli, hiss, program
-from ..rig import until
+from ..rig import free_port, until
 
 
 @pytest.fixture(autouse=True)
@@ -127,3 +128,16 @@ def test_watch_ends_when_it_may_not_see_the_daemons(installed):
 def test_watch_tells_the_missing_right_from_what_it_hears(heard, cause):
     with pytest.raises(MissingRightError, match=cause):
         watch._check_rights(heard, Broker(load_settings(None).mqtt), has_login=True)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+async def test_a_broker_without_mqtt_5_is_checked_by_what_comes_back(tmp_path):
+    listener = {"type": "tcp", "bind": f"127.0.0.1:{(port := free_port())}"}
+    plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+    old = amqtt.broker.Broker({"listeners": {"default": listener}, "plugins": plugins})
+    await old.start()
+    (config := tmp_path / "c.toml").write_text(f"[mqtt]\nport = {port}\n[doors.front]")
+    try:
+        assert "with no password" in await checked(config)
+    finally:
+        await old.shutdown()
