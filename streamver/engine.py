@@ -74,9 +74,12 @@ class Engine:
         test = self.test(len(gallery.names) * stricter, gallery.has_site, false_accept_rate)
         if words:
             answer = self.answer_scorer(gallery, rate, words, false_accept_rate)
-            return Attempt(answer, test, gallery.names, claimed, self.max_answer_seconds, words)
+            seconds = self.max_answer_seconds
+            return Attempt(answer, test, gallery.names, claimed, seconds, words, answer.voice)
         scorer = self.online_scorer(gallery, rate, false_accept_rate=false_accept_rate)
-        return Attempt(scorer, test, gallery.names, claimed, self.decision.max_seconds)
+        return Attempt(
+            scorer, test, gallery.names, claimed, self.decision.max_seconds, (), scorer.voice
+        )
 
     @cached_property
     def recogniser(self) -> Recogniser:

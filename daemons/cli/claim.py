@@ -9,11 +9,11 @@ import msgspec
 import rich
 
 from ...errors import StreamverError
-from ...messages import Decision
+from ...messages import Decision, Prompt
 from ...names import check_topic_level, clean_name
 from ...settings import Settings, topic
 from ..mqtt.broker import Broker
-from .watch import Prompt, describe
+from .watch import describe
 
 _EXTRA_SECONDS = 15.0  # beyond `max_seconds`, for a spoken prompt and the daemon's own grace
 

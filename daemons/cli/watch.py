@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ...errors import StreamverError
-from ...messages import AttemptId, Decision, Score
+from ...messages import Decision, Prompt, Score
 from ...settings import Settings, topic
 from ..mqtt.broker import Broker, MissingRightError, is_bad_login, until_lost
 from ..mqtt.heartbeat import Heartbeat, Status, daemon_topic
@@ -24,13 +24,6 @@ COLOURS = {"accept": "green", "reject": "red", "undecided": "yellow"}
 _WIDTH = 21
 _SILENT_SECONDS = 2.0
 _DOOR_LEAVES = ("status", "score", "decision", "prompt")
-
-
-class Prompt(msgspec.Struct, frozen=True):
-    """The payload of a door's `prompt` topic."""
-
-    attempt: AttemptId
-    words: tuple[str, ...]
 
 
 @dataclass
@@ -114,6 +107,8 @@ def describe(decision: Decision) -> Text:
     clock = time.strftime("%H:%M:%S", time.localtime(decision.time))
     verdict = decision.decision.upper(), f"bold {COLOURS[decision.decision]}"
     why = f"{decision.reason}, after {decision.speech_seconds:.1f} s of speech"
+    if decision.locked_seconds:
+        why += f"; locked out for {decision.locked_seconds} s"
     return Text.assemble(
         f"{clock} {decision.door}: ", verdict, f" {decision.speaker or 'someone'} ({why})"
     )

@@ -322,7 +322,8 @@ class Door:
         if not accepted:
             self._count_failure(visit, update, now)
         locked_seconds = self.ledger.locked_seconds(visit.name, now)
-        bound, levels = attempt and attempt.test.accept_above, voice.levels_db() if voice else ()
+        bound = attempt.test.accept_above if attempt else None
+        levels = voice.levels_db() if voice else ()
         outcome = Outcome(visit.id, update, locked_seconds, visit.trace, bound, *levels)
         if self._publish(outcome) and accepted:
             self.ledger.streak(visit.name).succeed(now)

@@ -47,12 +47,12 @@ def _count_ones(_: Any, word: Any) -> Any:
 @kernel
 def _compare(bits: Ints, masks: Ints, speed: int, t: int, stored: Ints, at: int) -> tuple[int, int]:
     """The number of trusted bits, and their lead: how many more of them agree than differ."""
-    n_bits = n_differing = 0
+    n_bits = n_differing = np.int64(0)
     for half in range(2):
         mask = masks[speed, t, half]
         n_bits += np.int64(_count_ones(mask))
         n_differing += np.int64(_count_ones((bits[speed, t, half] ^ stored[at, half]) & mask))
-    return n_bits, n_bits - 2 * n_differing
+    return int(n_bits), int(n_bits - 2 * n_differing)
 
 
 @kernel
@@ -65,7 +65,7 @@ def _index(bits: Ints, masks: Ints) -> tuple[Ints, Ints]:
         for speed, t, n in np.ndindex(keys.shape):
             if _count_ones(trusted[speed, t, n]) != n_trusted:
                 continue
-            wild, turned = 0xFFFF & ~np.int64(trusted[speed, t, n]), 0
+            wild, turned = 0xFFFF - int(trusted[speed, t, n]), 0
             for _ in range(16 - n_trusted - _MAX_WILD):
                 wild &= wild - 1
             for _ in range(min(1 << _count_ones(wild), _MAX_ENTRIES - n_entries)):
@@ -83,7 +83,7 @@ def _alignments(bits: Ints, masks: Ints, stored: Ints, heads: Ints, entries: Int
     for seed_at, n in np.ndindex(keys.shape):
         entry = heads[n, keys[seed_at, n]]
         while entry:
-            speed, shift = np.int64(entries[entry, 1]), 2 * seed_at - np.int64(entries[entry, 2])
+            speed, shift = int(np.int64(entries[entry, 1])), 2 * seed_at - entries[entry, 2]
             entry, best = entries[entry, 0], 0
             for way in (-1, 1):
                 at, total = seed_at + (way > 0), best
@@ -113,7 +113,7 @@ def _weights(bits: Ints, masks: Ints, sample: Ints) -> Floats:
 
 @kernel
 def _best_chain(bits: Ints, masks: Ints, weights: Floats, stored: Ints, alignments: Ints) -> float:
-    """Viterbi at each speed: along[a] = max(along[a], best - cost) + weight (agreement - chance)."""
+    """At each speed: along[a] = max(along[a], best - cost) + weight (agreement - chance)."""
     best, along = np.zeros(len(bits)), np.full(len(alignments), -np.inf)
     for t in range(bits.shape[1]):
         starting = best - _STRETCH_COST

@@ -2,8 +2,8 @@
 
 It is the sign of the spectrum's fine structure: the log spectrum, less its local mean over
 frequency and its recent mean over time. Both means take out a channel, and the first also takes out
-the formants, which carry the words. What stays is the detail of each harmonic and breath, and nobody
-repeats that by speaking again.
+the formants, which carry the words. What stays is the detail of each harmonic and breath, and
+nobody repeats that by speaking again.
 """
 
 from functools import cache
@@ -19,7 +19,6 @@ from .voice import Voice
 HOP_SECONDS = 0.032  # between stored frames; a query has twice as many
 FRAME_BYTES = 16
 SPEEDS = 1.01 ** np.arange(-3, 4)  # at which a copy is looked for
-EMPTY = np.empty((0, 2), np.uint64)
 
 _WINDOW_SECONDS = 0.064  # so bins are 15.6 Hz apart at every rate
 _FIRST_BIN, _N_BINS = 24, 224
@@ -74,7 +73,7 @@ class Fingerprinter:
 
     def push(self, pcm: Pcm) -> Ints:
         """Take in any number of samples; return (n_frames, 2) words."""
-        frames = [EMPTY]
+        frames: list[Ints] = [np.empty((0, 2), np.uint64)]
         for start in range(0, len(pcm), _PIECE):
             fine, envelope = self._structure.push(pcm[start : start + _PIECE])
             frames.append(_sounding_signs(fine, envelope, self._gate))

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..dsp.arrays import Pcm
 from ..dsp.levelling import STEP_MS
+from ..dsp.voice import Voice
 from ..models.recogniser import DELAY, PosteriorStream, Recogniser
 from .alignment import WordCheck
 from .buffer import BlockBuffer
@@ -65,6 +66,10 @@ class AnswerScorer(BlockBuffer):
             is_last=self._done,
             wrong_words=is_wrong,
         )
+
+    def voice(self) -> Voice:
+        """The audio that has been scored: the words, once they have passed."""
+        return self._voice.voice()
 
     def _recognise(self, n_steps: int) -> None:
         if n_steps > self._n_recognised:

@@ -213,7 +213,7 @@ async def panel(port, **options):
     nodelay = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
     async with aiomqtt.Client("127.0.0.1", port, socket_options=nodelay, **options) as client:
         client.pending_calls_threshold = 1 << 30
-        leaves = ("+/status", "+/score", "+/decision", "_daemon/+/availability")
+        leaves = ("+/status", "+/score", "+/prompt", "+/decision", "_daemon/+/availability")
         await client.subscribe(
             [(f"streamver/{leaf}", 1) for leaf in leaves] + [("homeassistant/+/+/config", 1)]
         )

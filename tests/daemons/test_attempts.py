@@ -13,7 +13,7 @@ import soxr
 from streamver import Verifier
 from streamver.io.audio import audio_files, read_file
 from streamver.models.background import DATA
-from streamver.speakers.store import Store, key_of
+from streamver.speakers.store import key_of
 
 from ..voices import COLLEAGUE, OWNER, RATE, STRANGER, cli, decide, hiss, program, visit, voice
 from .rig import until
@@ -285,7 +285,7 @@ async def test_rescorings_run_beside_the_loop_with_the_apis_result(site, campplu
 
 
 async def test_damaged_files_and_a_busy_port_cost_no_more_than_they_must(site):
-    Store(site.store).heard_path(key_of("ben")).write_bytes(bytes(12))
+    (site.store / "heard" / f"{key_of('ben')}.f32").write_bytes(bytes(12))
     (site.store / "sites" / f"{key_of('back', 'sites')}.zip").write_bytes(b"PK")
     doors = f"[daemon]\nmetrics_port = {site.broker.port}\n[doors.front]\n[doors.back]"
     async with site.open(doors) as panel:

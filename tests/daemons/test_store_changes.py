@@ -55,7 +55,7 @@ async def test_the_documented_copy_carries_removals(site):
     Store(other).remove("ana")
     async with site.open() as panel:
         assert await panel.attempt(visit(OWNER)) == ACCEPT
-        await until(Store(site.store).heard_keys)
+        await until(lambda: Store(site.store).files("heard"))
         copy = [require("rsync"), "-a", "--delete", f"{other}/speakers/", f"{site.store}/speakers/"]
         subprocess.run(copy, check=True)
         assert await panel.attempt(visit(OWNER, 1), None) == REJECT

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamver import StoreError, Verifier
-from streamver.speakers.store import Store, key_of
+from streamver.speakers.store import key_of
 
 from ..voices import COLLEAGUE, OWNER, RATE, STRANGER, cli, decide, visit
 
@@ -93,7 +93,7 @@ def test_a_file_that_is_copied_in_slowly_is_noticed(store):
 
 @pytest.mark.parametrize("words", [["speakers"], ["speakers", "remove", "ana"]])
 def test_a_person_with_no_record_leaves_nothing_behind(store, words):
-    Store(store).heard_path(key_of("ana")).write_bytes(bytes(8))
+    (store / "heard" / f"{key_of('ana')}.accepted").write_bytes(bytes(8))
     (store / "speakers" / ANA).unlink()
     cli(*words, "--store", store)
     assert {path.stem for path in store.rglob("*.*")} == {key_of("ben")}

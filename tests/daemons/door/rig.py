@@ -1,14 +1,17 @@
 """A door with no broker, whose time, lag and second stage are under the test's control."""
 
+import json
 from concurrent.futures import Future
+from itertools import count
 
 from msgspec.structs import replace
+from streamver.daemons.door.guards import Guards
 from streamver.daemons.door.packets import Packet
-from streamver.daemons.door.replay import ReplayGuard
 from streamver.daemons.door.rules import Door, Memory
 from streamver.daemons.watcher import StoreWatcher
 
 from streamver import Verifier
+from streamver.dsp.pcm import as_pcm
 from streamver.settings import DoorSettings
 
 from ...voices import RATE
@@ -16,14 +19,28 @@ from ...voices import RATE
 
 class Outlet:
     def __init__(self):
-        self.decisions, self.rescorings = [], []
+        self.decisions, self.outcomes, self.prompts, self.speaking, self.rescorings = (
+            [],
+            [],
+            [],
+            [],
+            [],
+        )
         self.now, self.is_lagging, self.is_open = 0.0, False, True
 
     def score(self, door, score):
         assert score.attempt not in [attempt for attempt, _ in self.decisions]
 
-    def decide(self, door, attempt, update):
-        self.decisions.append((attempt, update))
+    def prompt(self, door, prompt):
+        self.prompts.append(prompt)
+
+    def speak(self, device, words, spoken):
+        self.speaking.append(spoken)
+        return self.speaking.clear
+
+    def decide(self, door, outcome):
+        self.decisions.append(outcome[:2])
+        self.outcomes.append(outcome)
         return self.is_open
 
     def clock(self):
@@ -50,16 +67,40 @@ class Building:
         self.verifier = Verifier(
             settings=replace(verifier.settings, doors=doors), engine=verifier.engine
         )
+        self._seq = count()
         self.outlet, self.memories = Outlet(), {name: Memory() for name in doors}
-        self.watcher = StoreWatcher(self.verifier, ReplayGuard(self.verifier.store), None)
+        self.restart()
+
+    def restart(self):
+        """As after a power cut: only what has been saved is left."""
+        self.guards = Guards(self.verifier.store)
+        self.guards.load(self.memories, self.outlet.now)
+        self.watcher = StoreWatcher(self.verifier, self.guards, None)
         self.reconnect()
 
     def reconnect(self):
         self.front, self.back = (
-            Door(name, self.verifier, self.watcher.guard, self.outlet, memory)
+            Door(name, self.verifier, self.guards, self.outlet, memory)
             for name, memory in self.memories.items()
         )
         self.catch_up()
+
+    def save(self):
+        for door in (self.front, self.back):
+            door.tick(self.outlet.now)
+        assert self.guards.save(self.guards.take_changes(self.outlet.now))
+
+    def attempt(self, pcm, name="ana", door="front", rate=RATE, wait=10):
+        """One whole attempt, `wait` seconds after the last. `pcm` may be a function of the words."""
+        own, outlet = getattr(self, door), self.outlet
+        outlet.now, n_before = outlet.now + wait, len(outlet.decisions)
+        own.claim(json.dumps({"speaker": name} if name else {}).encode(), outlet.now)
+        if len(outlet.decisions) == n_before:
+            pcm = as_pcm(pcm(outlet.prompts[-1].words) if callable(pcm) else pcm)
+            own.audio(Packet(next(self._seq), rate, pcm.tobytes(), end=True), outlet.now)
+        while outlet.rescorings:
+            outlet.finish_rescoring()
+        return outlet.decisions[-1][1].reason
 
     def catch_up(self):
         self.watcher.catch_up()
