@@ -10,7 +10,17 @@ from matplotlib.figure import Figure
 from .common import Bench
 
 PARTS = ["engine", "scoring", "training", "daemon", "commands"]
-EXTRA_PARTS = ["scale", "store", "soak", "peers", "cascade", "words", "challenge"]
+EXTRA_PARTS = [
+    "replay",
+    "persistence",
+    "scale",
+    "store",
+    "soak",
+    "peers",
+    "cascade",
+    "words",
+    "challenge",
+]
 
 
 def plot(ratios, path):

@@ -1,7 +1,8 @@
 """Synthesise the clips that a door's loudspeaker, the demo and the tests speak with.
 
-Needs `pip install piper-tts huggingface_hub soundfile soxr`. The three Piper voices were trained
-on public-domain recordings. Synthetic speech is never used for an accuracy figure.
+Needs streamver and `pip install piper-tts huggingface_hub soundfile`.
+The three Piper voices were trained on public-domain recordings. Synthetic speech is never used for
+an accuracy figure.
 """
 
 from pathlib import Path
@@ -10,7 +11,10 @@ import numpy as np
 import soundfile
 import soxr
 from huggingface_hub import hf_hub_download
-from piper import PiperVoice
+from piper import PiperVoice, SynthesisConfig
+
+from streamver.dsp.pcm import as_pcm
+from streamver.models.recogniser import FIRST_WORD, N_STATES, PosteriorStream, Recogniser
 
 OUT = Path(__file__).parents[1] / "streamver" / "data" / "voices"
 RATE = 16_000
@@ -21,7 +25,7 @@ VOICES = {
 }
 # The demo plays the start of this clip, and the default needs over 5 s for its first words.
 SKIPPED_SECONDS = {("ljspeech", "visit"): 4.4}
-WORDS = ("bed", "cat", "down", "go", "happy", "left", "no", "right", "stop", "up", "yes")
+N_TAKES = 16  # of a word: Piper often garbles one that stands alone
 SAY_WORDS = ("john", "ljspeech")
 TEXTS = {
     "enrol": """I usually arrive a little before eight, when the yard is still quiet. My bicycle
@@ -38,8 +42,8 @@ TEXTS = {
 }
 
 
-def synthesise(voice, text):
-    sentences = voice.synthesize(" ".join(text.split()))
+def synthesise(voice, text, slowness=None):
+    sentences = voice.synthesize(" ".join(text.split()), SynthesisConfig(length_scale=slowness))
     speech = np.concatenate([sentence.audio_float_array for sentence in sentences])
     return 0.5 * soxr.resample(speech, voice.config.sample_rate, RATE)
 
@@ -49,20 +53,34 @@ def trimmed(speech):
     return speech[max(sounding[0] - 320, 0) : sounding[-1] + 320]
 
 
+def clearest(voice, word, recogniser):
+    """The take in which the recogniser hears the word for longest, and least of anything else."""
+    first = FIRST_WORD + N_STATES * recogniser.vocabulary.index(word)
+
+    def clarity(take):
+        padded = np.pad(take, (RATE // 5, 2 * RATE))[: 2 * RATE]
+        shares = np.exp(PosteriorStream(recogniser).push(as_pcm(padded))).sum(0)
+        own = shares[first : first + N_STATES].sum()
+        return min(own, 12) - 2 * (shares[1:].sum() - own)
+
+    takes = (synthesise(voice, word + ".!"[n % 2], 1.3) for n in range(N_TAKES))
+    return max(map(trimmed, takes), key=clarity)
+
+
 def main():
     """Make the clips that are missing. Piper never says a text the same way twice."""
     OUT.mkdir(parents=True, exist_ok=True)
+    recogniser = Recogniser.load()
     for name, model in VOICES.items():
         hf_hub_download("rhasspy/piper-voices", f"{model}.json")
         voice = PiperVoice.load(hf_hub_download("rhasspy/piper-voices", model))
-        words = {f"says-{word}": f"{word}." for word in WORDS if name in SAY_WORDS}
-        for part, text in (TEXTS | words).items():
+        for part, text in TEXTS.items():
             if not (path := OUT / f"{name}-{part}.ogg").exists():
-                speech = synthesise(voice, text)
-                skipped = int(SKIPPED_SECONDS.get((name, part), 0) * RATE)
-                speech = trimmed(speech) if part in words else speech[skipped:]
+                speech = synthesise(voice, text)[int(SKIPPED_SECONDS.get((name, part), 0) * RATE) :]
                 soundfile.write(path, speech, RATE, subtype="OPUS")
-                print(f"{path.name}: {len(speech) / RATE:.1f} s")
+        for word in recogniser.vocabulary if name in SAY_WORDS else ():
+            if not (path := OUT / f"{name}-says-{word}.ogg").exists():
+                soundfile.write(path, clearest(voice, word, recogniser), RATE, subtype="OPUS")
 
 
 if __name__ == "__main__":

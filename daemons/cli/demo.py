@@ -11,9 +11,10 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
+from ...dsp.arrays import Pcm
 from ...errors import StreamverError
-from ...io.audio import RATE, read_file
-from ...messages import Decision, Score
+from ...io.audio import RATE, convert, read_file
+from ...messages import Decision, Prompt, Score
 from ...models.background import DATA
 from ...settings import Settings, topic
 from ...verifier import Verifier
@@ -23,7 +24,8 @@ from ..service import Service
 from .sender import play
 from .watch import describe, gauge
 
-_DOOR, _OWNER = "front", "ana"
+_OWNER = "ana"
+_DOORS = "[doors.front]\n[doors.lab]\nchallenge = true\n"
 _VOICES = DATA / "voices"
 _PATIENCE_SECONDS = 120  # a small board compiles the kernels slowly
 
@@ -31,7 +33,7 @@ _console = Console(highlight=False)
 
 
 def demo() -> None:
-    """Enrol one voice, then let it and a stranger claim to be her."""
+    """Enrol one voice, then let it, a stranger and two recordings claim to be her."""
     with tempfile.TemporaryDirectory(prefix="streamver-demo-") as folder:
         asyncio.run(_run(Path(folder)))
 
@@ -46,7 +48,7 @@ async def _run(folder: Path) -> None:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     config = folder / "config.toml"
-    config.write_text(f'store = "voices"\n[mqtt]\nport = {port}\n[doors.{_DOOR}]\n')
+    config.write_text(f'store = "voices"\n[mqtt]\nport = {port}\n{_DOORS}')
 
     _console.print(f"Enrolling {_OWNER}, a synthetic voice. The first run compiles the kernels.")
     verifier = Verifier(config=config)
@@ -66,38 +68,52 @@ async def _run(folder: Path) -> None:
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS), asyncio.TaskGroup() as tasks:
             daemon = tasks.create_task(Service(config).run(), name="daemon")
-            await _visit_the_door(verifier.settings)
+            await _visit_the_doors(verifier.settings)
             daemon.cancel()
     finally:
         await embedded.shutdown()
 
 
-async def _visit_the_door(settings: Settings) -> None:
+def _visits() -> list[tuple[str, str, Pcm]]:
+    """Who comes, to which door, and what is heard."""
+    own, other = (read_file(_VOICES / f"{voice}-visit.ogg") for voice in ("ljspeech", "cori"))
+    return [
+        ("Ana gives her name at the front door, and speaks.", "front", own),
+        ("A stranger gives her name, and speaks.", "front", other),
+        ("Someone plays what Ana has just said, 2% faster.", "front", convert(own, 16_320)),
+        ("Someone plays a voice message of hers at the lab.", "lab", own[15 * RATE : 17 * RATE]),
+    ]
+
+
+async def _visit_the_doors(settings: Settings) -> None:
     async with Broker(settings.mqtt).connect() as client:
-        await client.subscribe(
-            [(topic(_DOOR, leaf), 1) for leaf in ("status", "score", "decision")]
-        )
+        leaves, ready = ("status", "prompt", "score", "decision"), set()
+        await client.subscribe([(topic("+", leaf), 1) for leaf in leaves])
         async for message in client.messages:
             if msgspec.json.decode(message.payload, type=Status).state == "ready":
+                ready.add(message.topic.value)
+            if len(ready) == len(settings.doors):
                 break
-        for who, voice in ((_OWNER.title(), "ljspeech"), ("A stranger", "cori")):
-            _console.print(f"\n{who} claims to be {_OWNER}, and speaks.", style="bold")
-            _console.print("speech   score  reject     evidence     accept")
-            speech = read_file(_VOICES / f"{voice}-visit.ogg")
+        for story, door, speech in _visits():
+            _console.print(f"\n{story}", style="bold")
             async with asyncio.TaskGroup() as tasks:
-                speaking = tasks.create_task(play(client, settings, _DOOR, speech, _OWNER))
+                speaking = tasks.create_task(play(client, settings, door, speech, _OWNER))
                 await _show_attempt(client)
                 speaking.cancel()
 
 
 async def _show_attempt(client: aiomqtt.Client) -> None:
     async for message in client.messages:
-        if message.topic.matches(topic(_DOOR, "decision")):
-            _console.print(describe(msgspec.json.decode(message.payload, type=Decision)))
-            return
-        if message.topic.matches(topic(_DOOR, "score")):
-            score = msgspec.json.decode(message.payload, type=Score)
-            if score.score is not None:
-                _console.print(
-                    Text(f"{score.speech_seconds:4.1f} s {score.score:+7.1f}     ") + gauge(score)
-                )
+        match message.topic.value.rpartition("/")[2]:
+            case "prompt":
+                words = ", ".join(msgspec.json.decode(message.payload, type=Prompt).words)
+                heading = "speech   score  reject     evidence     accept"
+                _console.print(f"This door asks for: {words}." if words else heading)
+            case "score":
+                score = msgspec.json.decode(message.payload, type=Score)
+                if score.score is not None:
+                    figures = Text(f"{score.speech_seconds:4.1f} s {score.score:+7.1f}     ")
+                    _console.print(figures + gauge(score))
+            case "decision":
+                _console.print(describe(msgspec.json.decode(message.payload, type=Decision)))
+                return

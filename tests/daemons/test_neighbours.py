@@ -1,6 +1,7 @@
 """Satellites, Home Assistant, Prometheus and the terminal."""
 
 import json
+import re
 import signal
 import struct
 import urllib.request
@@ -94,5 +95,10 @@ async def test_metrics_and_watch_show_what_happens(site):
 def test_the_demo_needs_no_broker_or_sound_card(tmp_path):
     done = cli("demo", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    assert 0 < done.stdout.index("ACCEPT") < done.stdout.index("REJECT")
+    assert re.findall(r"(ACCEPT|REJECT) ana \((\w+)", done.stdout) == [
+        ("ACCEPT", "match"),
+        ("REJECT", "mismatch"),
+        ("REJECT", "replay"),
+        ("REJECT", "wrong_words"),
+    ]
     assert done.stdout.count("O-") + done.stdout.count("-O") > 8

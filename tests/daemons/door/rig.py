@@ -91,7 +91,7 @@ class Building:
         assert self.guards.save(self.guards.take_changes(self.outlet.now))
 
     def attempt(self, pcm, name="ana", door="front", rate=RATE, wait=10):
-        """One whole attempt, `wait` seconds after the last. `pcm` may be a function of the words."""
+        """One whole attempt, `wait` seconds after the last. `pcm` may take the words."""
         own, outlet = getattr(self, door), self.outlet
         outlet.now, n_before = outlet.now + wait, len(outlet.decisions)
         own.claim(json.dumps({"speaker": name} if name else {}).encode(), outlet.now)

@@ -1,13 +1,11 @@
 """The state machine on its own, with time under the test's control."""
 
-import shutil
 import time
 from collections import Counter
 
 import numpy as np
 import pytest
 from streamver.daemons.door.listening import MAX_AHEAD_SECONDS
-from streamver.daemons.door.lockout import Lockout
 from streamver.daemons.door.packets import Packet
 from streamver.daemons.door.replay import ReplayGuard
 
@@ -16,20 +14,6 @@ from streamver.settings import ConfirmSettings
 
 from ...voices import OWNER, RATE, STRANGER, hiss, visit, voice
 from .rig import Building, door_of, reasons, speak
-
-
-def test_lockouts_double_up_to_a_quarter_of_an_hour_until_an_accept():
-    lockout, now = Lockout(), 0
-    for seconds in (60, 120, 240, 480, 900, 900, None, 60):
-        if seconds is None:
-            lockout.succeed("ana")
-            continue
-        for _ in range(5):
-            assert not lockout.is_locked("ana", now)
-            lockout.fail("ana", now)
-        assert lockout.is_locked("ana", now + seconds - 1)
-        assert not lockout.is_locked(None, now)
-        now += seconds
 
 
 def test_enough_speech_but_not_enough_evidence_is_a_reject(verifier):
@@ -111,15 +95,15 @@ def test_an_accept_from_another_thread_is_checked_last_and_counted_as_published(
     store, campplus, change, counted, reason
 ):
     building = Building(Verifier(store, settings=Settings(confirm=ConfirmSettings(model=campplus))))
-    lockout, outlet = building.memories["front"].lockout, building.outlet
+    ledger, outlet = building.front.ledger, building.outlet
     for _ in range(4):
-        lockout.fail("ana", 0)
+        ledger.streak("ana").fail(0, is_strike=False)
     building.front.claim(b"ana", 0)
     building.front.audio(Packet(0, RATE, visit(OWNER).tobytes()), 0)
     vars(outlet).update(change)
     outlet.finish_rescoring()
     assert (reasons(outlet), building.front.counts - Counter(packets=1)) == ([reason], {counted: 1})
-    assert lockout.is_locked("ana", 9) == (counted != "accept")
+    assert bool(ledger.locked_seconds("ana", 9)) == (counted != "accept")
 
 
 @pytest.mark.parametrize("claim", [b"cy", b"{}"])
@@ -137,14 +121,3 @@ def test_an_attempt_waits_a_moment_for_a_new_speaker_but_loads_nobody(store, cla
     assert reasons(building.outlet) == [
         "match" if loaded else {b"cy": "lag", b"{}": "mismatch"}[claim]
     ]
-
-
-@pytest.mark.parametrize("cached", [True, False])
-def test_an_enrolment_that_was_replaced_is_still_a_replay(store, cached):
-    Verifier(store).enrol("ana", voice(OWNER, "visit"), RATE, replace=True)
-    if not cached:
-        shutil.rmtree(store / "cache")
-    door, outlet = door_of(Verifier(store))
-    door.claim(b"ana", 0)
-    speak(door, voice(OWNER)[5 * RATE : 11 * RATE])
-    assert reasons(outlet) == ["replay"]
