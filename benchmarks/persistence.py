@@ -3,14 +3,14 @@
 from unittest.mock import patch
 
 import numpy as np
-from streamver.daemons.door import lockout
+from streamver.daemons.door import guards
 
 from streamver.settings import ConfirmSettings
 from tests.daemons.door.rig import Building
 from tests.intruders import Condition, day_of_trying, fainter
 
 N_ENROLLED = 10
-N_OFFICES = 3  # each with ten other people enrolled
+N_OFFICES = 3  # each with ten other people enrolled; one with the slower second stage
 
 
 def office(bench, booth, number, confirm):
@@ -35,9 +35,9 @@ def run(bench):
     booth, rng = Condition(bench.trials_folder.parent / "booth"), np.random.default_rng(0)
     for stages, confirm in ("one stage", None), ("two", ConfirmSettings(model=str(bench.campplus))):
         got_in, unbounded, before, after, faint = [], [], [], [], []
-        for number in range(N_OFFICES):
+        for number in range(1 if confirm else N_OFFICES):
             verifier, strangers = office(bench, booth, number, confirm)
-            with patch.object(lockout, "MAX_STRICTER", 1):
+            with patch.object(guards, "stricter", lambda *_: 1):
                 unbounded += [
                     day_of_trying(verifier, booth.all_said_by(n), rng)[1] for n in strangers
                 ]

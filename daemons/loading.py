@@ -74,7 +74,7 @@ def _warm_up(engine: Engine) -> None:
 
 def _warm_up_challenge(engine: Engine, settings: Settings) -> None:
     recogniser = engine.recogniser
-    if any(door.loudspeaker is not None for door in settings.doors.values()):
+    if any(door.own_loudspeaker is not None for door in settings.doors.values()):
         spoken(recogniser.vocabulary)
     check = WordCheck([0], recogniser.header.n_classes, 100)
     check.push(

@@ -195,12 +195,15 @@ class DoorSettings(Section, frozen=True):
             )
         if self.mode == "listen" and self.require_name:
             raise ValueError("a door in listen mode cannot also `require_name`")
-        if self.loudspeaker is not None and not self.challenge:
-            raise ValueError("a `loudspeaker` has nothing to say without `challenge = true`")
         if (self.format == "pcm") != (self.rate is not None):
             raise ValueError('`format = "pcm"` and `rate` go together')
         if self.audio_topic and set(self.audio_topic) & set("+#\0"):
             raise ValueError("`audio_topic` must name one topic, without wildcards")
+
+    @property
+    def own_loudspeaker(self) -> str | None:
+        """The daemon's. Audio from MQTT has a sender, which is where the door is."""
+        return None if not self.challenge or self.source == "mqtt" else self.loudspeaker
 
     def admits(self, name: str) -> bool:
         """Whether a speaker, named as the store spells it, may use this door."""

@@ -49,7 +49,8 @@ def live_audio(settings: Settings, door: str | None) -> Iterator[Iterator[Pcm]]:
         packets = iter(lambda: runner.run(step()), None)
         print("Speak now, as you would at the door.", file=sys.stderr, flush=True)
         if not (first := next(packets, None)):
-            raise AudioError(f"no audio came on {settings.audio_topic(door or '')}")
+            name = settings.audio_topic(door or "")
+            raise AudioError(f"no audio came on {name}, or the broker's ACL withholds it")
         same_rate = (
             packet.samples for packet in chain([first], packets) if packet.rate == first.rate
         )

@@ -35,8 +35,8 @@ async def check(config: Path) -> int:
     for name, door in settings.doors.items():
         if door.source == "microphone":
             passed.append(await _report(f"door {name}", _microphone(settings, door.device)))
-        if door.loudspeaker is not None:
-            passed.append(await _report(f"door {name}", _loudspeaker(door.loudspeaker)))
+        if door.own_loudspeaker is not None:
+            passed.append(await _report(f"door {name}", _loudspeaker(door.own_loudspeaker)))
     return 0 if all(passed) else 2
 
 

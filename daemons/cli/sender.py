@@ -49,7 +49,8 @@ def main() -> NoReturn:
         if args.file:
             work = _send_file(settings, args.door, read_file(args.file), args.claim)
         else:
-            work = _send_microphone(settings, args.door, door.device, args.loudspeaker)
+            loudspeaker = door.loudspeaker if args.loudspeaker is None else args.loudspeaker
+            work = _send_microphone(settings, args.door, door.device, loudspeaker)
         asyncio.run(until_stopped(work))
 
     run("streamver-mic", send, logging.INFO)

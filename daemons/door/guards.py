@@ -41,12 +41,12 @@ class Guards:
                 self.ledgers[door] = ledger
                 self.damaged.pop(door, None)
 
-    def stricter(self, door: str, now: float) -> float:
+    def stricter(self, door: str, rate: float, now: float) -> float:
         """By how much the failures here and at the other doors divide the false-accept rate."""
         ledgers = (
             own for name, own in list(self.ledgers.items()) if name == door or not own.listens
         )
-        return stricter((streak for own in ledgers for streak in own.streaks.values()), now)
+        return stricter((streak for own in ledgers for streak in own.streaks.values()), rate, now)
 
     def unlock(self, door: str, request: Unlock) -> None:
         """Do as `streamver unlock` has asked."""

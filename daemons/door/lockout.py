@@ -9,7 +9,6 @@ FAILURES = 5
 FIRST_SECONDS = 60.0
 LONGEST_SECONDS = 900.0
 HALF_LIFE_SECONDS = 4 * 3600.0  # of a strike
-MAX_STRICTER = 100.0  # so that nobody can shut out a clear match by failing
 _RETRY_SECONDS = 60.0  # within which a near miss is taken for the owner's own first try
 _LEAST_STRIKES = 0.01
 
@@ -59,6 +58,10 @@ class Streak(msgspec.Struct):
         self.at = now
 
 
-def stricter(streaks: Iterable[Streak], now: float) -> float:
-    """By how much to divide the false-accept rate. 1 + 1/4 + 1/9 + ... stays under 1.65."""
-    return min((1 + sum(streak.strikes_left(now) for streak in streaks)) ** 2, MAX_STRICTER)
+def stricter(streaks: Iterable[Streak], rate: float, now: float) -> float:
+    """By how much to divide the false-accept `rate`.
+
+    It stops at 10 for a rate of 1% and at 3 for 0.1%, or failing would shut out a clear match too.
+    """
+    strikes = sum(streak.strikes_left(now) for streak in streaks)
+    return min((1 + strikes / 2) ** 2, 100 * math.sqrt(rate))

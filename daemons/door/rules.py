@@ -160,7 +160,7 @@ class Door:
         self._advance(visit, now)
         if self._visit:
             self._outlet.prompt(self.name, Prompt(visit.id, words))
-            if (device := self.settings.loudspeaker) is not None:
+            if (device := self.settings.own_loudspeaker) is not None:
                 self._hush = self._outlet.speak(device, words, partial(self._spoken, visit))
         return self._visit
 
@@ -223,13 +223,11 @@ class Door:
         if not visit.candidates and (refusal := self._find_candidates(visit, now)):
             self._close(visit, now, refusal)
         elif visit.candidates and visit.rate:
-            visit.attempt = self.verifier.engine.attempt(
-                visit.candidates.gallery,
-                visit.name,
-                visit.rate,
-                self.settings.false_accept_rate,
-                visit.words,
-                self._guards.stricter(self.name, now),
+            engine, gallery = self.verifier.engine, visit.candidates.gallery
+            rate = self.settings.false_accept_rate or engine.decision.false_accept_rate
+            stricter = self._guards.stricter(self.name, rate, now)
+            visit.attempt = engine.attempt(
+                gallery, visit.name, visit.rate, rate, visit.words, stricter
             )
         return visit.attempt
 

@@ -37,7 +37,7 @@ class Decoder:
             raise AudioError("it holds no audio")
         self._container, self._stream = container, container.streams.audio[0]
         self._name, self._is_cut = name, is_cut
-        self.rate: int = self._stream.rate
+        self.rate: int = self._stream.codec_context.sample_rate
         self.is_float = self._stream.codec_context.name.startswith("pcm_f")
         check_rate(self.rate)
 

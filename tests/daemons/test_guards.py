@@ -75,9 +75,10 @@ async def test_a_door_speaks_the_words_and_does_not_hear_itself(
         await until(has_fallen_silent)
         assert not panel.of("decision")
         assert says(verifier, np.fromfile(recording, np.int16), words)
-        site.processes.append(pulse.play(spoken(words, OWNER)))
+        answering = pulse.play(spoken(words, OWNER))
         assert (await panel.outcome(attempt))[1] in ("match", "not_proven")
         assert (await panel.decision(attempt))["evidence"] > 0
+        answering.stop()
 
 
 async def test_a_power_cut_forgets_nothing_and_unlock_ends_a_lockout(site):

@@ -1,6 +1,7 @@
 """A door with no broker, whose time, lag and second stage are under the test's control."""
 
 import json
+import time
 from concurrent.futures import Future
 from itertools import count
 
@@ -103,6 +104,8 @@ class Building:
         return outlet.decisions[-1][1].reason
 
     def catch_up(self):
+        while self.verifier.store.version() != self.verifier.store.version():
+            time.sleep(0.01)  # until the folder's time can be trusted
         self.watcher.catch_up()
         for door in (self.front, self.back):
             door.view = self.watcher.views[door.name]

@@ -44,7 +44,7 @@ def test_a_listening_door_waits_out_the_pause_before_the_answer(confirming):
 
 @pytest.mark.parametrize(("was_played", "reason"), [(True, "no_audio"), (False, "fault")])
 def test_a_door_is_deaf_while_it_speaks_and_shut_if_it_cannot(verifier, was_played, reason):
-    building = Building(verifier, challenge=True, loudspeaker="hall")
+    building = Building(verifier, challenge=True, source="microphone", loudspeaker="hall")
     door, outlet = building.front, building.outlet
     door.claim(b"ben", 0)
     door.audio(Packet(0, RATE, spoken(outlet.prompts[0].words).tobytes()), 1)

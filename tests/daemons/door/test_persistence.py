@@ -48,7 +48,7 @@ def test_a_refusal_says_how_long_the_lockout_lasts_also_after_a_restart(store):
     building.restart()
     assert building.attempt(visit(OWNER), wait=10) == "locked_out"
     assert [own.locked_seconds for own in building.outlet.outcomes] == [0, 0, 0, 0, 60, 40, 30]
-    assert building.attempt(visit(OWNER), wait=30) == "match"
+    assert building.attempt(visit(OWNER, 1), wait=30) == "match"
 
 
 @pytest.mark.parametrize(("clock_moves", "is_stricter"), [(-1e6, True), (0, True), (1e6, False)])
@@ -122,12 +122,12 @@ def test_a_day_of_trying_lets_few_strangers_in_and_a_clear_match_still(trials, t
     days = [day_of_trying(verifier, booth.clips[name], rng) for name in names[10:]]
     assert sum(is_in for _, is_in in days) <= 0.03 * len(days)
     clips = [(clip, name) for name in names[:10] for clip in booth.clips[name]]
-    assert [days[0][0].attempt(*own) for own in clips].count("match") >= len(clips) / 4
+    assert [days[0][0].attempt(*own) for own in clips].count("match") >= len(clips) / 2
 
 
 @pytest.mark.parametrize("decibels", [20, 30])
 def test_a_door_learns_its_level_from_accepts_and_files_have_none(store, decibels):
-    building, rng = Building(verifier := Verifier(store)), np.random.default_rng(0)
+    building, rng = Building(Verifier(store)), np.random.default_rng(0)
     faint = fainter(visit(OWNER, 1), decibels, rng)
     assert building.attempt(visit(COLLEAGUE), "ben") == "match"
     building.save()
@@ -135,7 +135,7 @@ def test_a_door_learns_its_level_from_accepts_and_files_have_none(store, decibel
     assert building.attempt(faint) == "too_faint"
     assert building.attempt(fainter(visit(OWNER), 8, rng)) == "match"
     assert building.attempt(fainter(visit(OWNER, 3), decibels, rng), door="back") == "match"
-    assert decide(verifier, "ana", faint, door="front").decision == "accept"
+    assert decide(building.verifier, "ana", faint, door="front").decision == "accept"
 
 
 def test_a_door_learns_its_level_from_enrolments_until_it_is_told_to_relearn(store):

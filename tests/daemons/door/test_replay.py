@@ -92,7 +92,7 @@ def test_the_landmarks_of_an_older_store_still_count(store):
     shutil.rmtree(store / "cache")
     Verifier(store).enrol("ana", voice(OWNER), RATE, replace=True)
     building = Building(Verifier(store))
-    assert [building.attempt(visit(OWNER, n)) for n in (0, 1, 3)] == ["replay", "replay", "match"]
+    assert [building.attempt(visit(OWNER, n)) for n in (3, 0, 1)] == ["match", "replay", "replay"]
 
 
 def test_a_stranger_cannot_talk_until_the_owner_is_forgotten(verifier, monkeypatch):
