@@ -12,6 +12,7 @@ from ..io.archive import Arrays
 STACK = 4  # frames per step of the voiceprint
 CONTEXT = 3  # steps that a layer over time sees
 VARIANCE_FLOOR = 1e-4
+PATCH, PATCH_HOP = 8, 2  # filters that the recogniser's convolution sees, and moves by
 
 
 def quantised(arrays: Arrays, name: str) -> Records:
@@ -93,6 +94,35 @@ def project(moments: Floats, n_steps: int, output: Records) -> Floats:
         _dense(output, pooled.ravel(), voiceprint, -np.inf)
         voiceprint /= np.sqrt((voiceprint * voiceprint).sum())
     return voiceprint
+
+
+@kernel
+def n_pooled(n_filters: int) -> int:
+    """The number of pairs of patches in a step."""
+    return ((n_filters - PATCH) // PATCH_HOP + 1) // 2
+
+
+@kernel
+def with_shapes(inputs: Floats, patch: Records) -> Floats:
+    """Put a convolution over frequency before each step's inputs.
+
+    shapes[p] = the sum over patches 2 p and 2 p + 1 of relu(weights . (patch - its mean) + bias).
+    """
+    n_values, n_shapes = len(patch[0]["weights"]), len(patch)
+    n_filters = (inputs.shape[1] - 1) * PATCH // n_values
+    n_found = n_pooled(n_filters) * n_shapes
+    outputs = np.zeros((len(inputs), n_found + inputs.shape[1]), np.float32)
+    values, found = np.empty(n_values, np.float32), np.empty(n_shapes, np.float32)
+    for t in range(len(inputs)):
+        for place in range(2 * n_pooled(n_filters)):
+            for n in range(n_values):
+                values[n] = inputs[t, n // PATCH * n_filters + place * PATCH_HOP + n % PATCH]
+            values -= values.mean()
+            _dense(patch, values, found, 0)
+            for shape in range(n_shapes):
+                outputs[t, place // 2 * n_shapes + shape] += found[shape]
+        _copy(inputs[t], outputs[t, n_found:])
+    return outputs
 
 
 @kernel

@@ -15,20 +15,20 @@ import numpy as np
 from msgspec import Meta
 
 from ..dsp.arrays import Floats, Pcm
-from ..dsp.levelling import LevelledBands, n_inputs
+from ..dsp.levelling import STACK, LevelledBands, n_inputs
 from ..errors import ModelError
 from ..io import archive
 from ..io.archive import Arrays
 from ..settings import FrontEndSettings
 from .background import DATA
-from .layers import CONTEXT, classify, quantised
+from .layers import CONTEXT, PATCH, classify, n_pooled, quantised, with_shapes
 
 VERSION = 1
 BUNDLED = DATA / "words.npz"
 N_WORDS = 5  # in a challenge
 PAUSE, OTHER, FIRST_WORD = 0, 1, 2  # classes
 N_STATES = 3  # classes per word
-DELAY = 5  # steps that the network hears past the one that it names
+DELAY = 8  # steps that the network hears past the one that it names
 
 
 class WordsHeader(msgspec.Struct, frozen=True):
@@ -50,15 +50,20 @@ class Recogniser:
 
     def __init__(self, header: WordsHeader, arrays: Arrays) -> None:
         self.header, self.arrays, self.vocabulary = header, arrays, header.vocabulary
-        first, output = quantised(arrays, "first"), quantised(arrays, "output")
+        patch, first, output = (quantised(arrays, name) for name in ("patch", "first", "output"))
         blocks = [quantised(arrays, f"block{n}") for n in range(len(header.dilations))]
-        n_units = len(first)
-        wanted = [(n_units, n_inputs(header.frontend)), (header.n_classes, n_units)]
-        wanted += len(blocks) * [(n_units, CONTEXT * n_units)]
-        if [layer["weights"].shape for layer in (first, output, *blocks)] != wanted:
+        n_units, n_direct = len(first), n_inputs(header.frontend)
+        wanted = [
+            (len(patch), STACK * PATCH),
+            (n_units, n_pooled(n_direct // STACK) * len(patch) + n_direct),
+            (header.n_classes, n_units),
+            *len(blocks) * [(n_units, CONTEXT * n_units)],
+        ]
+        if [layer["weights"].shape for layer in (patch, first, output, *blocks)] != wanted:
             raise ValueError("its layers do not fit one another")
         if len(set(self.vocabulary)) < len(self.vocabulary):
             raise ValueError("its vocabulary has a word twice")
+        self.patch = patch
         self.layers = first, np.stack(blocks), np.array(header.dilations), output
 
     @classmethod
@@ -94,11 +99,12 @@ class PosteriorStream:
         first, blocks, dilations, _ = self._layers
         n_remembered = (CONTEXT - 1) * dilations.max() + 1
         self._history = np.zeros((len(blocks), n_remembered, len(first)), np.float32)
-        self._n_steps = 0
+        self._patch, self._n_steps = recogniser.patch, 0
 
     def push(self, pcm: Pcm) -> Floats:
         """Take in whole steps; return log posteriors (n_steps, n_classes), from the first step."""
-        scores = classify(self._bands.push(pcm), self._n_steps, self._history, *self._layers)
+        inputs = with_shapes(self._bands.push(pcm), self._patch)
+        scores = classify(inputs, self._n_steps, self._history, *self._layers)
         n_early = max(DELAY - self._n_steps, 0)
         self._n_steps += len(scores)
         return scores[n_early:]

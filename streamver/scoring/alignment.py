@@ -8,9 +8,10 @@ from ..dsp.arrays import Floats, Ints
 from ..dsp.kernel import kernel
 from ..models.recogniser import FIRST_WORD, N_STATES, OTHER, PAUSE
 
-BEAM = 30.0  # by which the prompted words' log probability may trail the best words'
-LEAST_CONFIDENCE = 0.3  # of each word
+BEAM = 10.0  # by which the prompted words' log probability may trail the best words'
+LEAST_CONFIDENCE = 0.6  # of each word; any lower, and one wrong word passes over 0.1% of the time
 _CLOSING = 2  # steps after the last word that show it to be over
+_MARGIN = 2  # steps around a word, which hold its faint edges
 _PER_WORD = 1 + N_STATES  # states: the gap before it, and its own
 
 
@@ -56,6 +57,16 @@ class WordCheck:
                 for (start, end), first in zip(self.spans, firsts, strict=True)
             ]
         )
+
+    def word_steps(self) -> Ints:
+        """The steps of the words, and their margins unless those hold other speech."""
+        is_free = self._scores[: self._n_steps].argmax(1) != OTHER
+        kept = np.zeros(self._n_steps, bool)
+        for start, end in self.spans:
+            around = slice(max(start - _MARGIN, 0), end + _MARGIN)
+            kept[around] |= is_free[around]
+            kept[start:end] = True
+        return np.flatnonzero(kept)
 
     def _trace_back(self) -> list[tuple[int, int]]:
         starts, state = [0] * len(self._classes), len(self._classes) - 1

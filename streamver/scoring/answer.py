@@ -73,7 +73,8 @@ class AnswerScorer(BlockBuffer):
 
     def _words(self) -> Pcm:
         """The audio of the words, end to end."""
-        return np.concatenate([self._steps(*span) for span in self._check.spans])
+        kept = self._check.word_steps()
+        return self._steps(0, kept[-1] + 1).reshape(-1, self._per_step)[kept].ravel()
 
     def _steps(self, start: int, end: int) -> Pcm:
         """The audio between two of the recogniser's steps, with silence past what was heard."""

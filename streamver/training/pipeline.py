@@ -72,12 +72,12 @@ def train_recogniser(
         raise StreamverError("training a recogniser needs the `train` extra of streamver")
     if n_steps < 1:
         raise StreamverError(f"training takes 1 or more steps, not {n_steps}")
-    from .word_network import DILATIONS, SCENES_PER_STEP, train_word_network
+    from .word_network import DILATIONS, train_word_network
 
     frontend, takes = settings.frontend or FrontEndSettings(), read_takes(words, simulation.rate)
     header = WordsHeader(frontend, choose_vocabulary(takes), DILATIONS, credit)
     scenes = Scenes(header, takes, talkers, simulation.with_voices(talkers))
-    inputs, labels = scenes.record(SCENES_PER_STEP * n_steps)
+    inputs, labels = scenes.record(n_steps)
     arrays = train_word_network(inputs, labels, header.n_classes, n_steps, simulation.rng(8))
     return Recogniser(header, arrays)
 

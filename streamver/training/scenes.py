@@ -9,7 +9,7 @@ from ..dsp.arrays import Floats, Ints
 from ..dsp.levelling import STEP_MS, LevelledBands, n_inputs
 from ..errors import AudioError
 from ..io.parallel import progress
-from ..models.recogniser import DELAY, FIRST_WORD, N_STATES, OTHER, PAUSE, WordsHeader
+from ..models.recogniser import FIRST_WORD, N_STATES, OTHER, PAUSE, WordsHeader
 from .corpus import Simulation, Talker, at_speed, excerpt
 from .words import Take, decibels
 
@@ -21,8 +21,8 @@ _OVERLAP_SHARE = 0.08  # of scenes, in which a second voice makes every word oth
 _OVERLAP_DB = -5.0, 8.0  # the second voice against the first
 _NARROW_SHARE = 0.15  # of scenes, sampled at 8 kHz
 _CUT_SHARE = 0.2  # of scenes, whose audio ends with the last word
-_SPEEDS = 0.86, 1.2
-_LEVEL = 0.05
+_SPEEDS = 0.88, 1.16
+_LEVEL, _LEVEL_SPREAD_DB = 0.05, 3.5
 
 Sound = tuple[Floats, Ints]  # samples, and the class of each
 
@@ -46,7 +46,7 @@ class Scenes:
         self._takes = self._by_speaker(takes)
 
     def record(self, n_scenes: int) -> tuple[Floats, Ints]:
-        """Inputs (n_scenes, n_steps, n_inputs), and the class that is due at each step."""
+        """Inputs (n_scenes, n_steps, n_inputs), and the class of each step."""
         frontend = self._header.frontend
         inputs = np.empty((n_scenes, _N_STEPS, n_inputs(frontend)), np.float16)
         labels = np.full((n_scenes, _N_STEPS), PAUSE, np.int16)
@@ -61,7 +61,7 @@ class Scenes:
             if self._rng.random() < _CUT_SHARE and classes.any():
                 pcm[np.flatnonzero(classes)[-1] + self._samples(0, 0.1) :] = 0
             inputs[n] = LevelledBands(frontend).push(pcm)
-            labels[n, DELAY:] = classes[self._step // 2 :: self._step][:-DELAY]
+            labels[n] = classes[self._step // 2 :: self._step]
         return inputs, labels
 
     def _scene(self) -> Sound:
@@ -92,7 +92,7 @@ class Scenes:
                 sound, own = self._word(next(self._takes), is_tight)
             if at + len(sound) > n_samples:
                 return audio, classes
-            audio[at : at + len(sound)] = sound * 10 ** (rng.normal(0, 2.5) / 20)
+            audio[at : at + len(sound)] = sound * 10 ** (rng.normal(0, _LEVEL_SPREAD_DB) / 20)
             classes[at : at + len(sound)] = own
             at += len(sound) + self._samples(0, longest_pause)
 

@@ -9,16 +9,16 @@ from ..dsp.arrays import Floats, Ints
 from ..dsp.levelling import STACK
 from ..io.archive import Arrays
 from ..io.parallel import progress
-from ..models.layers import CONTEXT
-from .network import Layer, as_array, colouring, learning_rate, stored
+from ..models.layers import CONTEXT, PATCH, PATCH_HOP, n_pooled
+from ..models.recogniser import DELAY
+from .network import Layer, as_array, learning_rate, stored
+from .variation import CENTRE, varied
 
 DILATIONS = (1, 2, 4, 1, 2, 4)
-SCENES_PER_STEP = 2  # new ones; so each is seen eight times
-_UNITS = 128
+_UNITS, _SHAPES = 128, 24
 _BATCH = 16
 _WEIGHT_DECAY = 0.1
-_CENTRE = -4.0  # about the mean input
-_MASKED_SHARE = 0.15  # of the filters, at most
+_INPUT_SCALE = 0.3  # to about the size of the patches' outputs
 
 
 class WordTrainee(nn.Module):
@@ -26,14 +26,17 @@ class WordTrainee(nn.Module):
 
     def __init__(self, n_inputs: int, n_classes: int) -> None:
         super().__init__()
-        self.first = Layer(n_inputs, _UNITS)
+        self._n_pooled = n_pooled(n_inputs // STACK)
+        self.patch = nn.Linear(STACK * PATCH, _SHAPES)
+        self.first = Layer(self._n_pooled * _SHAPES + n_inputs, _UNITS)
         self._blocks = [Layer(CONTEXT * _UNITS, _UNITS) for _ in DILATIONS]
         self.blocks = nn.ModuleList(self._blocks)
         self.output = nn.Linear(_UNITS, n_classes)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Map (n_scenes, n_steps, n_inputs) to logits (n_scenes, n_steps, n_classes)."""
-        hidden, n_steps = self.first(inputs - _CENTRE), inputs.shape[1]
+        inputs, n_steps = inputs - CENTRE, inputs.shape[1]
+        hidden = self.first(torch.cat([self._shapes(inputs), inputs * _INPUT_SCALE], dim=2))
         for block, dilation in zip(self._blocks, DILATIONS, strict=True):
             past = functional.pad(hidden, (0, 0, (CONTEXT - 1) * dilation, 0))
             taps = [past[:, k * dilation : k * dilation + n_steps] for k in range(CONTEXT - 1)]
@@ -44,10 +47,20 @@ class WordTrainee(nn.Module):
     def arrays(self) -> Arrays:
         """The layers with their normalisation folded in, as `Recogniser` reads them."""
         weights, bias = self.first.folded()
-        layers = {"first": (weights, bias - _CENTRE * weights.sum(0))}
+        direct = weights[self._n_pooled * _SHAPES :]
+        direct *= _INPUT_SCALE
+        layers = {"first": (weights, bias - CENTRE * direct.sum(0))}
         layers |= {f"block{n}": block.folded() for n, block in enumerate(self._blocks)}
-        layers["output"] = as_array(self.output.weight).T, as_array(self.output.bias)
+        for name, linear in ("patch", self.patch), ("output", self.output):
+            layers[name] = as_array(linear.weight).T, as_array(linear.bias)
         return stored(layers)
+
+    def _shapes(self, inputs: Tensor) -> Tensor:
+        frames = inputs[:, :, :-1].reshape(*inputs.shape[:2], STACK, -1)
+        patches = frames.unfold(3, PATCH, PATCH_HOP)[:, :, :, : 2 * self._n_pooled]
+        patches = patches.transpose(2, 3).flatten(3)
+        found: Tensor = self.patch(patches - patches.mean(3, keepdim=True)).relu()
+        return found.view(*inputs.shape[:2], -1, 2, _SHAPES).sum(3).flatten(2)
 
 
 def train_word_network(
@@ -61,23 +74,15 @@ def train_word_network(
     has_bfloat16 = torch.cpu._is_avx512_bf16_supported()  # twice as fast; emulated, it is slower
     for step in progress(range(1, n_steps + 1), "recogniser"):
         chosen = rng.integers(len(inputs), size=_BATCH)
-        batch = torch.from_numpy(inputs[chosen]).float()
-        _vary(batch.numpy(), rng)
-        wanted = torch.from_numpy(labels[chosen]).long()
+        scenes = torch.from_numpy(inputs[chosen]).float().numpy()  # numpy converts far slower
+        batch, wanted = map(torch.from_numpy, varied(scenes, labels[chosen], rng))
         with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
-            loss = functional.cross_entropy(trainee(batch).flatten(0, 1), wanted.flatten())
+            logits = trainee(batch.bfloat16() if has_bfloat16 else batch)[:, DELAY:]
+            loss = functional.cross_entropy(
+                logits.flatten(0, 1), wanted[:, :-DELAY].long().flatten()
+            )
         optimiser.param_groups[0]["lr"] = learning_rate(step / n_steps)
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         optimiser.step()
     return trainee.arrays()
-
-
-def _vary(batch: Floats, rng: np.random.Generator) -> None:
-    """Colour each scene afresh, and hide a few neighbouring filters in half of them."""
-    n_filters = batch.shape[2] // STACK
-    batch[:, :, :-1] += np.tile(colouring(len(batch), n_filters, rng), STACK)
-    for scene in batch[::2]:
-        width = rng.integers(int(_MASKED_SHARE * n_filters) + 1)
-        for start in rng.integers(n_filters - width + 1) + n_filters * np.arange(STACK):
-            scene[:, start : start + width] = _CENTRE

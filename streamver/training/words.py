@@ -19,6 +19,7 @@ _LEAST_SHARE = 0.5  # of the commonest word's takes; rarer words serve as other 
 _RANGE_DB, _ABOVE_NOISE_DB = 30.0, 9.0  # what belongs to a word
 _MAX_HOLE = 15  # frames, as before the last sound of "cat"
 _LEAST_SECONDS = 0.1
+_LEAST_RISE_DB = 12.0  # of a word over its take's noise
 
 
 class Take(NamedTuple):
@@ -48,7 +49,7 @@ def read_takes(folder: Path, rate: int) -> list[Take]:
     for speaker, word, start, end in rows:
         if speaker in audio and 0 <= start < end < np.inf:
             cut = audio[speaker][round(start * rate) : round(end * rate)]
-            if len(cut) >= _LEAST_SECONDS * rate and cut.any():
+            if len(cut) >= _LEAST_SECONDS * rate and _stands_out(cut, rate):
                 takes.append(Take(speaker, word, cut, *sounding(cut, rate)))
     return takes
 
@@ -75,6 +76,12 @@ def sounding(audio: Floats, rate: int) -> tuple[int, int]:
     runs = np.split(frames, np.flatnonzero(np.diff(frames) > _MAX_HOLE) + 1)
     run = max(runs, key=lambda own: plain[own].max())
     return int(run[0]) * hop, int(run[-1] + 1) * hop
+
+
+def _stands_out(audio: Floats, rate: int) -> bool:
+    """Some takes hold only noise, which would teach the network to hear words in it."""
+    levels = decibels(np.diff(audio), 3 * rate // FRAMES_PER_SECOND)
+    return bool(np.ptp(levels) >= _LEAST_RISE_DB)
 
 
 def decibels(audio: Floats, hop: int) -> Floats:
