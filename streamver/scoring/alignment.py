@@ -9,7 +9,7 @@ from ..dsp.kernel import kernel
 from ..models.recogniser import FIRST_WORD, N_STATES, OTHER, PAUSE
 
 BEAM = 10.0  # by which the prompted words' log probability may trail the best words'
-LEAST_CONFIDENCE = 0.6  # of each word; any lower, and one wrong word passes over 0.1% of the time
+LEAST_CONFIDENCE = 0.6  # of each word; here, an answer with one wrong word passes about 0.1%
 _CLOSING = 2  # steps after the last word that show it to be over
 _MARGIN = 2  # steps around a word, which hold its faint edges
 _PER_WORD = 1 + N_STATES  # states: the gap before it, and its own

@@ -71,7 +71,8 @@ def train_word_network(
         torch.manual_seed(int(rng.integers(1 << 31)))
         trainee = WordTrainee(inputs.shape[2], n_classes)
     optimiser = torch.optim.AdamW(trainee.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
-    has_bfloat16 = torch.cpu._is_avx512_bf16_supported()  # twice as fast; emulated, it is slower
+    # Twice as fast where the CPU has it, and slower elsewhere. Not every PyTorch can tell.
+    has_bfloat16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
     for step in progress(range(1, n_steps + 1), "recogniser"):
         chosen = rng.integers(len(inputs), size=_BATCH)
         scenes = torch.from_numpy(inputs[chosen]).float().numpy()  # numpy converts far slower
