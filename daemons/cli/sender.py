@@ -4,8 +4,6 @@ import argparse
 import asyncio
 import logging
 import math
-import os
-import re
 import time
 import uuid
 from contextlib import aclosing
@@ -22,9 +20,10 @@ from ...io.audio import RATE, read_file
 from ...names import check_topic_level
 from ...settings import DoorSettings, Settings, find_config, load_settings, topic
 from ..audio.microphone import RETRY_SECONDS, record
+from ..audio.prompter import Prompter
 from ..door.packets import Packet
 from ..mqtt.broker import LINK_TIMEOUT_SECONDS, Broker
-from ..ops.systemd import notify, until_stopped
+from ..ops.systemd import notify, unescaped, until_stopped
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +32,10 @@ def main() -> NoReturn:
     """Send audio until stopped, or until the file ends."""
     parser = argparse.ArgumentParser("streamver-mic", description="Send audio to a door over MQTT.")
     parser.add_argument("--config", type=Path, metavar="FILE", default=find_config())
-    parser.add_argument("--door", required=True, type=_unescaped)
+    parser.add_argument("--door", required=True, type=unescaped)
     parser.add_argument("--file", type=Path, metavar="WAV", help="send this in real time, then end")
     parser.add_argument("--claim", metavar="NAME", help="with --file: claim to be NAME first")
+    parser.add_argument("--loudspeaker", metavar="DEVICE", help="say a challenge's words on it")
     args = parser.parse_args()
     if args.claim is not None and not args.file:
         parser.error("--claim goes with --file")
@@ -49,18 +49,10 @@ def main() -> NoReturn:
         if args.file:
             work = _send_file(settings, args.door, read_file(args.file), args.claim)
         else:
-            work = _send_microphone(settings, args.door, door.device)
+            work = _send_microphone(settings, args.door, door.device, args.loudspeaker)
         asyncio.run(until_stopped(work))
 
     run("streamver-mic", send, logging.INFO)
-
-
-def _unescaped(instance: str) -> str:
-    """Undo systemd-escape, except that a hyphen stays one: systemd would make it a slash."""
-    escaped = re.sub(
-        rb"\\x([0-9a-f]{2})", lambda code: bytes([int(code[1], 16)]), os.fsencode(instance)
-    )
-    return os.fsdecode(escaped)
 
 
 async def play(
@@ -79,29 +71,34 @@ async def play(
         packet = Packet(seq, RATE, block, attempt, last)
         # aiomqtt's own timeout can swallow a cancellation on Python 3.11.
         async with asyncio.timeout(LINK_TIMEOUT_SECONDS):
-            await client.publish(name, packet.encode(), qos=int(last), timeout=math.inf)
+            await client.publish(name, packet.encode(), qos=int(last or not seq), timeout=math.inf)
 
 
 async def _send_file(settings: Settings, door: str, pcm: Pcm, claim: str | None) -> None:
     broker = Broker(settings.mqtt)
     try:
-        async with broker.connect() as client:
+        async with broker.connect_strictly() as client:
             await play(client, settings, door, pcm, claim)
     except (aiomqtt.MqttError, TimeoutError) as error:
         raise StreamverError(broker.explain(error)) from error
 
 
-async def _send_microphone(settings: Settings, door: str, device: str | None) -> None:
+async def _send_microphone(
+    settings: Settings, door: str, device: str | None, loudspeaker: str | None
+) -> None:
     """Audio that finds no connection is dropped: sent later, it could open a door."""
     broker, waiting = Broker(settings.mqtt), asyncio.Queue[tuple[float, Packet]](20)
+    prompter = Prompter(door, loudspeaker)
 
     async def publish() -> None:
-        async with broker.connect() as client:
+        async with broker.connect_strictly() as client, prompter.following(client):
             log.info("sending to %s", settings.audio_topic(door))
+            qos = 1  # the first packet's acknowledgement says whether the ACL allows them
             while True:
                 recorded, packet = await waiting.get()
-                if time.monotonic() - recorded < 0.5:
-                    await client.publish(settings.audio_topic(door), packet.encode())
+                if (heard := prompter.passed(packet)) and time.monotonic() - recorded < 0.5:
+                    await client.publish(settings.audio_topic(door), heard.encode(), qos=qos)
+                    qos = 0
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(broker.keep_trying(publish), name="broker")
