@@ -43,10 +43,9 @@ class Guards:
 
     def stricter(self, door: str, rate: float, now: float) -> float:
         """By how much the failures here and at the other doors divide the false-accept rate."""
-        ledgers = (
-            own for name, own in list(self.ledgers.items()) if name == door or not own.listens
-        )
-        return stricter((streak for own in ledgers for streak in own.streaks.values()), rate, now)
+        others = (own for name, own in self.ledgers.copy().items() if name != door)
+        elsewhere = sum(own.strikes(now) for own in others if own.streaks and not own.listens)
+        return stricter(self.ledgers[door].strikes(now), elsewhere, rate)
 
     def unlock(self, door: str, request: Unlock) -> None:
         """Do as `streamver unlock` has asked."""

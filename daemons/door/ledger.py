@@ -34,6 +34,10 @@ class Ledger(msgspec.Struct, kw_only=True):
         """For how long attempts under `name` are refused."""
         return math.ceil(self.streaks.get(key_or_nameless(name), Streak()).seconds_left(now))
 
+    def strikes(self, now: float) -> float:
+        """Under all names."""
+        return sum(streak.strikes_left(now) for streak in self.streaks.values())
+
     def usual_db(self, name: str | None, enrolled_here: Iterable[Member]) -> float | None:
         """The median level of `name` at this door, or if that is not known, of everyone's."""
         levels = self.levels_db + [

@@ -1,7 +1,6 @@
 """Bounding what persistence gains: a lockout for each name, and a stricter bound for all."""
 
 import math
-from collections.abc import Iterable
 
 import msgspec
 
@@ -58,10 +57,10 @@ class Streak(msgspec.Struct):
         self.at = now
 
 
-def stricter(streaks: Iterable[Streak], rate: float, now: float) -> float:
+def stricter(strikes_here: float, strikes_elsewhere: float, rate: float) -> float:
     """By how much to divide the false-accept `rate`.
 
     It stops at 10 for a rate of 1% and at 3 for 0.1%, or failing would shut out a clear match too.
     """
-    strikes = sum(streak.strikes_left(now) for streak in streaks)
+    strikes = strikes_here + strikes_elsewhere / 4
     return min((1 + strikes / 2) ** 2, 100 * math.sqrt(rate))

@@ -280,18 +280,24 @@ class Door:
         else:
             self._advance(visit, now, evidence)
 
+    def _unsound(self, visit: Visit, speaker: str, voice: Voice) -> Refusal | None:
+        """Why this audio must not let `speaker` in, however well it matches."""
+        assert visit.candidates
+        member = visit.candidates.members[speaker]
+        enrolled = {own.name: own for own in (member, *self.view.snapshot.peers)}.values()
+        usual = self.ledger.usual_db(speaker, (own for own in enrolled if own.door == self.name))
+        if usual is not None and voice.levels_db()[0] < usual - FAINT_DB:
+            return "reject", "too_faint"
+        return ("reject", "replay") if self._replay.is_copy(member, visit, voice) else None
+
     def _last_check(self, visit: Visit, speaker: str, voice: Voice, now: float) -> Refusal | None:
         """Much may have changed since the claim. The disk comes first, the clock last."""
         assert visit.candidates
         member, key = visit.candidates.members[speaker], key_of(speaker)
         if key in self.view.faults:
             return "undecided", "fault"
-        enrolled = {own.name: own for own in (member, *self.view.snapshot.peers)}.values()
-        usual = self.ledger.usual_db(speaker, (own for own in enrolled if own.door == self.name))
-        if usual is not None and voice.levels_db()[0] < usual - FAINT_DB:
-            return "reject", "too_faint"
-        if self._replay.is_copy(member, visit, voice):
-            return "reject", "replay"
+        if refusal := self._unsound(visit, speaker, voice):
+            return refusal
         if self.verifier.store.stamp(key) != member.stamp:
             return "reject", "unknown_speaker"
         if refusal := self._refusal(speaker, now):
@@ -307,6 +313,8 @@ class Door:
         if not refusal and update.decision == "accept":
             assert voice
             refusal = self._last_check(visit, str(update.speaker), voice, now)
+        elif not refusal and update.reason == "not_proven" and visit.name and voice:
+            refusal = self._unsound(visit, visit.name, voice)  # the more telling reason
         if refusal:
             update = update._replace(speaker=visit.name, decision=refusal[0], reason=refusal[1])
         self._visit, hush, self._hush = None, self._hush, None
@@ -338,8 +346,8 @@ class Door:
     def _count_failure(self, visit: Visit, update: Update, now: float) -> None:
         if visit.trace or update.reason == "wrong_words":
             enough = update.speech_seconds >= self.verifier.settings.decision.min_speech_seconds
-            is_strike, is_near_miss = bool(visit.trace) and enough, update.reason != "mismatch"
-            self.ledger.streak(visit.name).fail(now, is_strike, is_near_miss)
+            had_chance = enough and update.reason not in ("wrong_words", "replay", "too_faint")
+            self.ledger.streak(visit.name).fail(now, had_chance, update.reason != "mismatch")
             self.ledger.listens = bool(self._listener)
             self._guards.changed.add(self.name)
 

@@ -24,6 +24,7 @@ _LEAST_EXTENDED = 30
 _N_SAMPLED = 96  # stored frames, by which a query frame is weighed
 
 _CHANCE = 0.14  # the agreement, from -1 to 1, that counts for nothing
+_BEHIND = 0.7  # this share of the untrusted bits' agreement does too: a noise may come again
 _STRETCH_COST = 50.0
 _LEAST_SCORE, _LEAST_SHARE = 15.0, 0.08  # a copy has this score, and this share of the weight more
 
@@ -115,13 +116,18 @@ def _weights(bits: Ints, masks: Ints, sample: Ints) -> Floats:
 def _best_chain(bits: Ints, masks: Ints, weights: Floats, stored: Ints, alignments: Ints) -> float:
     """At each speed: along[a] = max(along[a], best - cost) + weight (agreement - chance)."""
     best, along = np.zeros(len(bits)), np.full(len(alignments), -np.inf)
+    untrusted, behind = ~masks, np.zeros(len(alignments))
     for t in range(bits.shape[1]):
         starting = best - _STRETCH_COST
         for n in range(len(alignments)):
             speed, (at, is_between) = alignments[n, 0], divmod(alignments[n, 1] + t, 2)
-            if weights[speed, t] and not is_between and 0 <= at < len(stored):
+            if is_between or not 0 <= at < len(stored):
+                continue
+            n_bits, lead = _compare(bits, untrusted, speed, t, stored, at)
+            behind[n] += (lead - n_bits * behind[n]) / 256  # a running mean over 256 bits
+            if weights[speed, t]:
                 n_bits, lead = _compare(bits, masks, speed, t, stored, at)
-                gain = weights[speed, t] * (lead / n_bits - _CHANCE)
+                gain = weights[speed, t] * (lead / n_bits - max(_CHANCE, _BEHIND * behind[n]))
                 along[n] = max(along[n], starting[speed]) + gain
                 best[speed] = max(best[speed], along[n])
     return float(best.max())

@@ -28,6 +28,7 @@ _MEMORY_SECONDS = 0.15  # of the mean over time
 _PIECE = 1 << 19  # samples at a time, so that hours of audio take little memory
 
 # Logarithms are of power.
+_UNDER_LOUD = 2.0  # below the louder frames of speech, a frame may be mostly noise
 _LEAST_RISE = 1.6  # of speech above the noise
 _LEAST_SHARE = 0.15  # of speech that is trusted, however loud the noise
 _NOISE_SPANS = (1, 2, 4, 8, 16, 13)  # their sum is 0.7 s of a query's frames
@@ -86,7 +87,8 @@ def query_of(voice: Voice) -> Query:
     fine, envelope = FineStructure(rate, HOP_SECONDS / 2).push(pcm)
     middles = (np.arange(len(fine)) * HOP_SECONDS + _WINDOW_SECONDS) * FRAMES_PER_SECOND / 2
     counts = np.append(is_speech, False)[np.minimum(middles.astype(int), len(is_speech))]
-    rise = _rise(envelope)
+    peaks, rise = envelope.max(1), _rise(envelope)
+    counts &= peaks > np.sort(np.append(peaks[counts], 0))[int(0.8 * counts.sum())] - _UNDER_LOUD
     ranked = np.sort(np.append(rise[counts, ::8], _LEAST_RISE))
     stands_out = rise >= min(_LEAST_RISE, ranked[int(len(ranked) * (1 - _LEAST_SHARE))])
     trust = np.abs(fine) * (stands_out & counts[:, None]) - _LEAST_CONTRAST
@@ -179,7 +181,7 @@ def _rise(envelope: Floats) -> Floats:
         for t in range(len(noise)):
             own, later = noise[t], noise[min(t + span, len(noise) - 1)]
             for k in range(_N_BINS):
-                own[k] = min(own[k], later[k]) if t + span < len(noise) else np.float32(0)
+                own[k] = min(own[k], later[k]) if t + span // 2 < len(noise) else np.float32(0)
     for span in _NOISE_SPANS:
         for t in range(len(noise) - 1, span - 1, -1):
             own, earlier = noise[t], noise[t - span]

@@ -146,9 +146,9 @@ async def test_five_failures_lock_that_name_at_that_door(site):
         site.verifier.send(signal.SIGHUP)
         await until(lambda: "reloaded" in site.verifier.output)
         assert await panel.attempt(visit(OWNER)) == ("reject", "locked_out")
-        assert await panel.attempt(visit(OWNER), None) == ("reject", "locked_out")
-        assert await panel.attempt(visit(COLLEAGUE), "ben") == ACCEPT
-        assert await panel.attempt(visit(OWNER), door="back") == ACCEPT
+        assert await panel.attempt(visit(OWNER, 1), None) == ("reject", "locked_out")
+        assert await panel.attempt(visit(COLLEAGUE, 1), "ben") == ACCEPT
+        assert await panel.attempt(visit(OWNER, 4), door="back") == ACCEPT
 
 
 async def test_tagged_audio_serves_only_its_attempt_and_may_overtake_it(site):
@@ -228,7 +228,9 @@ async def test_the_daemon_follows_the_store_at_once(site, name):
         await asyncio.to_thread(cli, "speakers", "remove", name, "--config", site.config())
         await panel.speak(visit(STRANGER, 1)[8000:])
         assert await panel.outcome(attempt) == ("reject", "unknown_speaker")
-        assert len(list(site.store.rglob("*.*"))) == 4  # two speakers, and their caches
+        assert not list(site.store.rglob(f"{key_of(name)}*"))
+        ledger = site.store / "doors" / f"{key_of('front')}.json"
+        await until(lambda: ledger.exists() and key_of(name) not in ledger.read_text())
 
 
 async def test_a_door_that_is_enrolling_accepts_nobody(site):

@@ -80,7 +80,9 @@ async def test_doors_answer_while_speakers_are_copied_in_and_a_writer_holds_the_
                 ):
                     break
             assert outcome == ACCEPT
-        await until(lambda: not problems(panel) and len(store.heard_keys()) == 2)
+        await until(
+            lambda: not problems(panel) and len(list(site.store.glob("heard/*.accepted"))) == 2
+        )
         assert {status["state"] for status in panel.of("status")} == {"starting", "ready"}
 
 

@@ -7,6 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from streamver.daemons.door import guards
 from streamver.daemons.door.packets import Packet
 
 from streamver import Settings, Verifier
@@ -31,8 +32,9 @@ def visits(rng, n_visits):
 
 @pytest.mark.parametrize(("seed", "second_stage"), [(seed, seed >= 12) for seed in range(15)])
 def test_random_faults_never_bring_two_decisions_or_an_unearned_accept(
-    store, request, seed, second_stage
+    store, request, monkeypatch, seed, second_stage
 ):
+    monkeypatch.setattr(guards, "stricter", lambda *_: 1)  # or there would be few accepts to check
     confirm = ConfirmSettings(model=request.getfixturevalue("campplus")) if second_stage else None
     building, rng = (
         Building(Verifier(store, settings=Settings(confirm=confirm))),

@@ -60,7 +60,7 @@ def test_failures_raise_the_bound_at_every_door_and_for_every_name_until_they_fa
     for name, door in ("ana", "front"), (None, "front"), ("ana", "back"):
         fail(building, 1, name, door)
         bounds.append(bound(building, "back"))
-    assert all(np.diff(bounds) > 0.1)
+    assert all(np.diff(bounds) > 0.05)
     building.save()
     monkeypatch.setattr(time, "time", lambda now=time.time(): now + clock_moves)  # noqa: B008
     building.restart()

@@ -27,8 +27,7 @@ def test_an_edited_copy_is_refused_and_fresh_speech_is_not(verifier, edit):
     assert building.attempt(visit(OWNER)) == "match"
     for heard in visit(OWNER), voice(OWNER)[5 * RATE : 11 * RATE]:
         copy = np.clip(EDITS[edit](heard / 32768), -1, 1)
-        # An edit may also spoil the voice, but never lets it in.
-        assert building.attempt(copy) in ("replay", "not_proven")
+        assert building.attempt(copy) == "replay"
     assert building.attempt(visit(OWNER, 1)) == "match"
 
 

@@ -55,7 +55,7 @@ async def test_under_the_acl_a_microphone_can_neither_claim_nor_decide(guarded):
         await mic.speak(visit(OWNER, 1))
         assert await observer.outcome(attempt) == ACCEPT
         assert len(observer.of("decision")) == 1
-        assert not mic.heard
+        assert list(mic.heard) == ["streamver/front/prompt"]
     assert PASSWORD not in daemon.output
 
 

@@ -77,7 +77,9 @@ async def test_a_stuck_scorer_starves_the_watchdog(notices, monkeypatch):
     monkeypatch.setattr(service, "_STUCK_SECONDS", 0.1)
     daemon, release = service.Service(None), threading.Event()
     with ThreadPoolExecutor() as executor:
-        daemon.session = SimpleNamespace(outbox=Outbox(None, None, executor, None), statuses={})
+        daemon.session = SimpleNamespace(
+            outbox=Outbox(None, None, executor, None, None), statuses={}
+        )
         reporting = asyncio.create_task(daemon._report())
         daemon.session.outbox.rescore(SimpleNamespace(evidence=release.wait), lambda *_: None)
         await asyncio.sleep(0.3)
