@@ -36,7 +36,6 @@ class StoreWatcher:
         self.enrolling: frozenset[str] = frozenset()
         self._snapshot = Snapshot()
         self._seen: set[str] | None = None
-        self._gone: set[str] = set()
         self._wanted: set[str] = set()
         self._hurry = asyncio.Event()
         self._said: set[str] = set()
@@ -97,11 +96,11 @@ class StoreWatcher:
     async def _refresh(self, executor: Executor, lay_out: bool = True) -> bool:
         """Return whether there is more to load. Named claims need not wait for the galleries."""
         run, wanted, self._wanted = asyncio.get_running_loop().run_in_executor, self._wanted, set()
+        before = self._snapshot
         views, version = await run(executor, self._read, wanted, _SLICE_SECONDS)
         self._show(views)
-        gone, self._gone = self._gone, set()
-        if gone:
-            self.guards.forget(gone)
+        if (snapshot := self._snapshot) is not before and not snapshot.n_pending:
+            self.guards.keep_only({NAMELESS, *snapshot.speakers, *snapshot.faults})
         if lay_out:
             self._show(await run(executor, self._laid_out, views, version))
         return self._snapshot.n_pending > 0
@@ -123,8 +122,6 @@ class StoreWatcher:
         if snapshot is not self._snapshot:
             # Later, only for those seen to leave: a backup's `heard` may arrive before its entries.
             self._store.tidy(self._seen)
-            left = self._snapshot.speakers.keys() - snapshot.speakers.keys()
-            self._gone |= {key for key in left if not self._store.stamp(key)}
             self._seen = {
                 *(self._seen or ()),
                 *snapshot.speakers,

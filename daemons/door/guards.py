@@ -57,11 +57,11 @@ class Guards:
         self.damaged.pop(door, None)
         self.changed.add(door)
 
-    def forget(self, keys: Collection[str]) -> None:
+    def keep_only(self, keys: Collection[str]) -> None:
         """Take those who have been removed out of the ledgers."""
-        for door, ledger in list(self.ledgers.items()):
-            if any(key in keys for key in [*ledger.streaks, *dict(ledger.levels_db)]):
-                ledger.forget(keys)
+        for door, ledger in self.ledgers.copy().items():
+            if gone := {key for key in [*ledger.streaks, *dict(ledger.levels_db)] if key not in keys}:
+                ledger.forget(gone)
                 self.changed.add(door)
 
     @property

@@ -344,7 +344,7 @@ class Door:
             self._listener.disarm(now)
 
     def _count_failure(self, visit: Visit, update: Update, now: float) -> None:
-        if visit.trace or update.reason == "wrong_words":
+        if (visit.trace and update.reason != "unknown_speaker") or update.reason == "wrong_words":
             enough = update.speech_seconds >= self.verifier.settings.decision.min_speech_seconds
             had_chance = enough and update.reason not in ("wrong_words", "replay", "too_faint")
             self.ledger.streak(visit.name).fail(now, had_chance, update.reason != "mismatch")

@@ -137,8 +137,9 @@ async def test_five_failures_lock_that_name_at_that_door(site):
     async with site.open("[doors.front]\n[doors.back]") as panel:
         for _ in range(6):
             assert (await panel.attempt(hiss(1)))[1] == "too_little_speech"  # these do not count
-        for _ in range(4):
-            assert await panel.attempt(visit(STRANGER)) == REJECT
+        assert await panel.attempt(visit(STRANGER)) == REJECT
+        for _ in range(3):
+            assert (await panel.attempt(visit(STRANGER, seconds=0.7)))[1] == "too_little_speech"
         await panel.claim()
         await panel.speak(visit(STRANGER, seconds=0.7))
         assert await panel.attempt(visit(OWNER)) == ("reject", "locked_out")

@@ -30,7 +30,7 @@ def visits(rng, n_visits):
         yield from ((tag, who, clip, start) for start in range(0, 3 * RATE, 1600))
 
 
-@pytest.mark.parametrize(("seed", "second_stage"), [(seed, seed >= 12) for seed in range(15)])
+@pytest.mark.parametrize(("seed", "second_stage"), [(seed, seed > 12) for seed in range(1, 16)])
 def test_random_faults_never_bring_two_decisions_or_an_unearned_accept(
     store, request, monkeypatch, seed, second_stage
 ):
