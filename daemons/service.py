@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..errors import StreamverError
-from .audio.microphone import Microphones
+from .audio.sources import Source, Sources
+from .chronicle import Chronicle
 from .door.guards import Guards
 from .door.packets import Packet
 from .door.rules import Memory
@@ -44,7 +45,7 @@ class Service:
         self._config = config
         self.memories: defaultdict[str, Memory] = defaultdict(Memory)
         self.session: Session | None = None
-        self._microphones = Microphones(self._hear, lambda door: door in self._watcher.enrolling)
+        self._sources = Sources(self._hear, lambda door: door in self._watcher.enrolling)
         self._reload = asyncio.Event()
         self._loader = ThreadPoolExecutor(1, "loader")
         self._second_stage = ThreadPoolExecutor(1, "second-stage")
@@ -71,6 +72,7 @@ class Service:
         finally:
             if (guards := watcher.guards).has_unsaved:
                 guards.save(guards.take_changes(time.monotonic()), _LAST_SAVE_SECONDS)
+            watcher.chronicle.write()
 
     async def _next_setup(self) -> tuple[Setup, StoreWatcher]:
         while True:
@@ -92,7 +94,10 @@ class Service:
         store = setup.verifier.store
         same_store = old and old.verifier.store.root == store.root
         guards = self._watcher.guards if same_store else Guards(store)
-        watcher = StoreWatcher(setup.verifier, guards, self._review)
+        days = setup.verifier.settings.history.days
+        chronicle = self._watcher.chronicle if same_store else Chronicle(store, days)
+        chronicle.days = days
+        watcher = StoreWatcher(setup.verifier, guards, chronicle, self._review)
         await watcher.prepare(self._loader, seconds)
         return setup, watcher
 
@@ -112,6 +117,7 @@ class Service:
             "entries": Job(watcher, partial(watcher.follow_entries, self._loader)),
             "requests": Job(watcher, watcher.follow_requests),
             "guards": Job(watcher.guards, watcher.save_guards),
+            "history": Job(watcher.chronicle, watcher.chronicle.keep_writing),
             "watchdog": Job(None, self._report),
         }
         if port := settings.daemon.metrics_port:
@@ -119,11 +125,9 @@ class Service:
 
             jobs["metrics"] = Job(port, partial(serve_metrics, self.memories, self._readings, port))
         for name, door in settings.doors.items():
-            if door.source == "microphone":
-                source = door.device, settings.audio.block_ms
-                jobs[f"microphone {name}"] = Job(
-                    source, partial(self._microphones.keep_open, name, *source)
-                )
+            if door.source != "mqtt":
+                source = Source.of(door, settings.audio.block_ms)
+                jobs[f"source {name}"] = Job(source, partial(self._sources.keep_open, name, source))
         return jobs
 
     async def _connect(self, daemon_id: str) -> None:
@@ -132,7 +136,7 @@ class Service:
             manifest_topic(self._config),
             self._setup.broker,
             self.memories,
-            self._microphones.troubles,
+            self._sources.troubles,
             self._second_stage,
         )
         self.session.configure(self._setup.verifier, self._watcher)

@@ -15,12 +15,21 @@ from ..messages import Reason
 from ..settings import Settings, topic
 from ..verifier import Verifier
 from .audio.loudspeaker import say
+from .door.outlet import Outcome
 from .door.packets import BadPacketError, Packet, audio_reader
 from .door.rules import Door, Memory
 from .mqtt import home_assistant
 from .mqtt.announcements import Announcements
 from .mqtt.broker import LINK_TIMEOUT_SECONDS, Broker, until_lost
-from .mqtt.heartbeat import BEAT_SECONDS, INSTANCE, Heartbeat, Presence, Status, daemon_topic
+from .mqtt.heartbeat import (
+    BEAT_SECONDS,
+    INSTANCE,
+    Heartbeat,
+    Lockout,
+    Presence,
+    Status,
+    daemon_topic,
+)
 from .mqtt.outbox import Outbox
 from .watcher import StoreWatcher
 
@@ -57,7 +66,7 @@ class Session:
         self.doors: dict[str, Door] = {}
         self.statuses: dict[str, Status] = {}
         self.presence = Presence(self.doors)
-        self.outbox = Outbox(self._client, self.presence, executor, self._want, say)
+        self.outbox = Outbox(self._client, self.presence, executor, self._want, self._note, say)
         self._announcements = Announcements(manifest_topic)
         self._routes: dict[str, Route] = {}
         self._rerouted = asyncio.Event()
@@ -132,9 +141,9 @@ class Session:
             )
             old = self.statuses.get(name, Status("", self._id))
             counts = {fault: door.counts[fault] for fault in _FAULTS} if recount else old.packets
-            status = Status(
-                state, self._id, detail, door.intake.health(now), counts, door.view.problems
-            )
+            lockouts = self._lockouts(door, now) if door.ledger.streaks else ()
+            health, problems = door.intake.health(now), door.view.problems
+            status = Status(state, self._id, detail, health, counts, problems, lockouts)
             if status != old:
                 self.statuses[name] = status
                 self.outbox.retain(topic(name, "status"), msgspec.json.encode(status))
@@ -233,6 +242,9 @@ class Session:
     def _want(self, key: str | None) -> None:
         self._watcher.want(key)
 
+    def _note(self, door: str, outcome: Outcome) -> None:
+        self._watcher.chronicle.note(door, outcome)
+
     def _on_home_assistant(self, payload: bytes, now: float) -> None:
         if payload == b"online":
             self._announce()
@@ -261,6 +273,17 @@ class Session:
                     f"no heartbeat came back for {lag:.0f} s (does the ACL allow it?)"
                 )
             await asyncio.sleep(BEAT_SECONDS)
+
+    def _lockouts(self, door: Door, now: float) -> tuple[Lockout, ...]:
+        speakers, epoch = door.view.snapshot.speakers, round(time.time() - time.monotonic(), 1)
+        return tuple(
+            Lockout(
+                speakers[key].name if key in speakers else None,
+                round(epoch + streak.at + streak.locked_seconds),
+            )
+            for key, streak in door.ledger.streaks.items()
+            if streak.seconds_left(now)
+        )
 
     def _obstacle(self, door: Door, now: float) -> tuple[Reason | None, str]:
         """What keeps a door from serving claims."""

@@ -12,6 +12,7 @@ from typing import NoReturn
 from ..errors import StoreError, UnknownSpeakerError
 from ..speakers.snapshot import Snapshot
 from ..verifier import Verifier
+from .chronicle import Chronicle
 from .door import unlocking
 from .door.guards import Guards
 from .door.tapes import NAMELESS
@@ -30,8 +31,15 @@ log = logging.getLogger(__name__)
 class StoreWatcher:
     """Follows the store for all of a verifier's doors, and calls `on_change` on the loop."""
 
-    def __init__(self, verifier: Verifier, guards: Guards, on_change: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        verifier: Verifier,
+        guards: Guards,
+        chronicle: Chronicle,
+        on_change: Callable[[], object],
+    ) -> None:
         self._verifier, self._store, self.guards = verifier, verifier.store, guards
+        self.chronicle = chronicle
         self.views = dict.fromkeys(verifier.settings.doors, View())
         self.enrolling: frozenset[str] = frozenset()
         self._snapshot = Snapshot()
@@ -128,9 +136,10 @@ class StoreWatcher:
                 *snapshot.sites,
                 *snapshot.faults,
             }
-        self._snapshot, _ = snapshot, snapshot.peers  # chosen here, off the event loop
+        self._snapshot, *_ = snapshot, snapshot.peers, snapshot.cards  # made off the event loop
+        self.chronicle.see(snapshot)
         problems = [*snapshot.problems, *faults.values(), *self.guards.damaged.copy().values()]
-        problems += filter(None, [self.guards.trouble])
+        problems += filter(None, [self.guards.trouble, self.chronicle.trouble])
         self._report(problems)
         faults |= {key: fault.cause for key, fault in snapshot.faults.items()}
         shown = tuple(problems[:_MAX_PROBLEMS])

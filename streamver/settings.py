@@ -18,6 +18,7 @@ from .names import check_topic_level, clean_name
 
 SYSTEM_CONFIG = Path("/etc/streamver/config.toml")
 _MAX_CHARACTERS = 1_000_000
+MIN_VOICES = 3  # other people, for them to say anything about a door
 
 # A calibration is measured at the extremes of these ranges, so its rate holds all through them.
 BEAM_RANGE = (0.0, 5.0)
@@ -172,19 +173,43 @@ class DaemonSettings(Section, frozen=True):
             check_topic_level("daemon id", self.id)
 
 
+class HistorySettings(Section, frozen=True):
+    """What the daemon keeps of the past."""
+
+    days: Annotated[float, Meta(ge=0, le=3_660)] = 90.0
+
+
+class WebSettings(Section, frozen=True):
+    """Where the console listens."""
+
+    host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
+    port: Port = 8750
+    names: tuple[str, ...] = ()  # by which browsers reach it, besides `host` and localhost
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.key_file and not self.cert_file:
+            raise ValueError("`key_file` needs a `cert_file`")
+        if not (self.cert_file or _is_loopback(self.host)):
+            raise ValueError("whoever can enrol can open the door, so `host` needs a `cert_file`")
+
+
 class DoorSettings(Section, frozen=True):
     """One door: where its audio comes from and whom it lets in."""
 
-    source: Literal["mqtt", "microphone"] = "mqtt"
+    source: Literal["mqtt", "microphone", "stream"] = "mqtt"
     mode: Literal["claim", "listen"] = "claim"
     speakers: tuple[str, ...] | None = None  # None: everyone
     require_name: bool = False
     challenge: bool = False
     false_accept_rate: Rate | None = None
-    format: Literal["msgpack", "pcm", "hermes"] = "msgpack"
+    format: Literal["msgpack", "pcm", "hermes", "mulaw", "alaw"] = "msgpack"
     rate: Annotated[int, Meta(ge=8_000, le=96_000)] | None = None
     audio_topic: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
     device: str | None = None
+    url: str | None = None
+    url_file: Path | None = None  # keeps its password out of the settings
     loudspeaker: str | None = None  # speaks a challenge's words
 
     def __post_init__(self) -> None:
@@ -195,6 +220,12 @@ class DoorSettings(Section, frozen=True):
             )
         if self.mode == "listen" and self.require_name:
             raise ValueError("a door in listen mode cannot also `require_name`")
+        if (self.url is not None) + (self.url_file is not None) != (self.source == "stream"):
+            raise ValueError('`source = "stream"` goes with one of `url` and `url_file`')
+        if self.url is not None:
+            address_of(self.url)
+        if self.format in ("mulaw", "alaw") and self.source != "stream":
+            raise ValueError(f'`format = "{self.format}"` needs `source = "stream"`')
         if (self.format == "pcm") != (self.rate is not None):
             raise ValueError('`format = "pcm"` and `rate` go together')
         if self.audio_topic and set(self.audio_topic) & set("+#\0"):
@@ -213,6 +244,19 @@ class DoorSettings(Section, frozen=True):
 @lru_cache(1024)
 def _spelt(names: tuple[str, ...]) -> frozenset[str]:
     return frozenset(map(clean_name, names))
+
+
+def address_of(url: str) -> str:
+    """All of a stream's URL that may be shown: a path or a query can hold a password too."""
+    found = re.fullmatch(
+        r"(rtsps?|https?)://(?:[^/?#]*@)?([\w.-]+|\[[\w:.%]+])(:\d{1,5})?([/?][^@]*)?", url
+    )
+    if not found or not url.isprintable():
+        raise SettingsError(
+            "a `url` must look like rtsp://user:password@host:554/path, or start with rtsps, http "
+            "or https; in a password, write / ? # @ % as %2F %3F %23 %40 %25"
+        )
+    return f"{found[1]}://{found[2]}{found[3] or ''}"
 
 
 def data_home() -> Path:
@@ -234,6 +278,8 @@ class Settings(Section, frozen=True):
     audio: AudioSettings = AudioSettings()
     mqtt: MqttSettings = MqttSettings()
     daemon: DaemonSettings = DaemonSettings()
+    history: HistorySettings = HistorySettings()
+    web: WebSettings = WebSettings()
     doors: dict[str, DoorSettings] = {}
 
     def __post_init__(self) -> None:
@@ -245,6 +291,11 @@ class Settings(Section, frozen=True):
         devices = [door.device for door in self.doors.values() if door.source == "microphone"]
         if len(set(devices)) < len(devices):
             raise ValueError("two doors share a microphone; give each its own `device`")
+        urls = [
+            door.url or door.url_file for door in self.doors.values() if door.source == "stream"
+        ]
+        if len(set(urls)) < len(urls):
+            raise ValueError("two doors share a `url`, so one voice would open both")
 
     @property
     def daemon_id(self) -> str:
@@ -258,6 +309,14 @@ class Settings(Section, frozen=True):
             known = ", ".join(self.doors) or "none"
             raise SettingsError(f"the settings have no door {name!r} (doors: {known})")
         return self.doors[name]
+
+    def site_names(self, door: str | None) -> list[str]:
+        """Where the store keeps a door's calibration, in order.
+
+        A single door goes without saying, and a calibration made without any serves it.
+        """
+        doors = list(self.doors)
+        return [door or doors[0], ""] if len(doors) == 1 else [door or ""]
 
     def audio_topic(self, name: str) -> str:
         """Where a door's audio arrives."""

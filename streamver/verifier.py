@@ -16,17 +16,17 @@ from .errors import EnrolmentError, StoreError, UnknownSpeakerError
 from .factory import load_engine
 from .io.audio import as_wav, convert, read_file
 from .names import clean_name
-from .scoring.gallery import MIN_VOICES, Others, Profile
-from .settings import DoorSettings, Settings, load_settings, validated
+from .scoring.gallery import Others, Profile
+from .settings import MIN_VOICES, DoorSettings, Settings, load_settings, validated
 from .speakers.acoustics import Acoustics
 from .speakers.cache import ProfileCache
 from .speakers.checks import check_sound
+from .speakers.people import lacks_voices
 from .speakers.recording import Recording
 from .speakers.snapshot import Candidates, Member, Snapshot
 from .speakers.store import Former, Record, Shelf, Store, key_of
 
 _MIN_SITE_SPEECH_SECONDS = 4.0  # from each of them
-_NO_DOOR = ""
 _MAX_CLAIMED = 64
 
 PathLike = str | os.PathLike[str]
@@ -79,18 +79,23 @@ class Verifier:
         key = key_of(name)
         stamp = self.check_enrolment(name, add=add, replace=replace)
         former = Former()
+        cards: tuple[str, ...] = ()
         if stamp and add:
             with self.store.open(key) as entry:
                 audio, former = [*map(read_file, entry.wavs), *audio], entry.former
-                door = door if entry.record.door == door else None
+                door, cards = door if entry.record.door == door else None, entry.record.cards
         elif stamp:
             with suppress(StoreError):  # a damaged entry can be replaced too
-                former = old.acoustics.as_former() if (old := self.profiles.member(key)) else former
+                if old := self.profiles.member(key):
+                    former, cards = old.acoustics.as_former(), old.record.cards
         recordings = self._analyse(audio)
         if stamp and add and not recordings[-1].speech_seconds:
             raise EnrolmentError("there is no speech in the recording to add")
         profile = self.engine.profiler.checked_profile(recordings)
-        return self._keep(name, recordings, profile, "speakers", stamp, former, door)
+        record = self._keep(name, recordings, profile, "speakers", stamp, former, door, cards)
+        with suppress(StoreError):  # the daemon notes it later, and reports the trouble
+            self.store.update_history([record])
+        return record
 
     def check_enrolment(self, name: str, *, add: bool = False, replace: bool = False) -> object:
         """Refuse to overwrite `name` unasked; return the stamp of its entry, if it has one."""
@@ -114,7 +119,7 @@ class Verifier:
                 self.engine.profiler.check_covered([recording])
             except EnrolmentError as error:
                 raise EnrolmentError(f"recording {number}: {error}") from error
-        name = self._site_names(door)[0]
+        name = self.settings.site_names(door)[0]
         return self._keep(
             name,
             recordings,
@@ -127,7 +132,9 @@ class Verifier:
     def forget_calibration(self, door: str | None = None) -> None:
         """Undo `calibrate`, and delete its recordings."""
         stored = [
-            own for own in self._site_names(door) if self.store.stamp(key_of(own, "sites"), "sites")
+            own
+            for own in self.settings.site_names(door)
+            if self.store.stamp(key_of(own, "sites"), "sites")
         ]
         if not stored:
             raise StoreError("there is no calibration to forget")
@@ -168,7 +175,7 @@ class Verifier:
 
     def site_keys(self, door: str | None) -> list[str]:
         """Where to look for them, in order."""
-        return [key_of(name, "sites") for name in self._site_names(door)]
+        return [key_of(name, "sites") for name in self.settings.site_names(door)]
 
     def claimed(
         self, member: Member, peers: Sequence[Member], site: Member | None, door: str | None
@@ -199,11 +206,10 @@ class Verifier:
 
     def advice(self) -> list[str]:
         """What would let more owners in, at each door where too few other voices are known."""
-        lines, peers = [], self.profiles.peers()
+        lines, peers = [], [peer.record for peer in self.profiles.peers()]
         doors: list[str | None] = [*self.settings.doors] or [None]
         for door in doors:
-            has_site = any(self.store.stamp(key, "sites") for key in self.site_keys(door))
-            if not has_site and len(self._others(peers, None, door).at_door) <= MIN_VOICES:
+            if lacks_voices(self.settings, door, peers):
                 where, option = (
                     (f" at {door}", f" --door {shlex.quote(door)}") if door else ("", "")
                 )
@@ -236,17 +242,12 @@ class Verifier:
         return DoorSettings() if door is None else self.settings.door(door)
 
     def _others(self, peers: Sequence[Member], site: Member | None, door: str | None) -> Others:
-        at_door = {peer.name: peer.profile for peer in peers if door and peer.door == door}
+        at_door = {peer.name: peer.profile for peer in peers if door and peer.record.door == door}
         return Others(site.profile if site else None, at_door, {p.name: p.profile for p in peers})
 
     def _unknown(self, who: str, rules: DoorSettings) -> UnknownSpeakerError:
         where = "" if rules.speakers is None else " and allowed at this door"
         return UnknownSpeakerError(f"{who} is enrolled in {self.store.root}{where}")
-
-    def _site_names(self, door: str | None) -> list[str]:
-        """A single door goes without saying, and a calibration made without any serves it."""
-        doors = list(self.settings.doors)
-        return [door or doors[0], _NO_DOOR] if len(doors) == 1 else [door or _NO_DOOR]
 
     def _analyse(self, audio: Sequence[Pcm]) -> list[Recording]:
         return [self.engine.profiler.analyse(pcm) for pcm in audio]
@@ -260,6 +261,7 @@ class Verifier:
         stamp: object,
         former: Former,
         door: str | None = None,
+        cards: tuple[str, ...] = (),
     ) -> Record:
         """Store the recordings, unless the entry has changed since it had `stamp`."""
         key, seconds = key_of(name, shelf), sum(own.speech_seconds for own in recordings)
@@ -268,7 +270,7 @@ class Verifier:
             self.store.delete_leftovers()
             if self.store.stamp(key, shelf) != stamp:
                 raise StoreError(f"{name!r} was changed by another program meanwhile; try again")
-            record = Record.new(name, len(recordings), seconds, door)
+            record = Record.new(name, len(recordings), seconds, door, cards)
             self.profiles.save(key, record, profile, acoustics)  # first, so that a daemon finds it
             self.store.write(
                 record, (as_wav(recording.pcm) for recording in recordings), shelf, former

@@ -1,10 +1,9 @@
 """A microphone's or a door's audio for a command that is not asynchronous."""
 
 import asyncio
-import sys
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 
@@ -18,15 +17,18 @@ from ...speakers.store import Store
 from ..door.intake import Intake
 from ..door.packets import BadPacketError, Packet, audio_reader
 from ..mqtt.broker import Broker
-from .microphone import record
+from .sources import Source
 
 _HANDOVER_SECONDS = 0.5  # for a daemon to notice the enrolment, and let go of the microphone
 _FIRST_PACKET_SECONDS = 30.0
 _NEXT_PACKET_SECONDS = 3.0
+_SPEAK = "Speak now, as you would at the door."
 
 
 @contextmanager
-def live_audio(settings: Settings, door: str | None) -> Iterator[Iterator[Pcm]]:
+def live_audio(
+    settings: Settings, door: str | None, say: Callable[[str], None]
+) -> Iterator[Iterator[Pcm]]:
     """Yield blocks from the default microphone, or from a door, which stays shut meanwhile."""
     rules = DoorSettings(source="microphone") if door is None else settings.door(door)
     with ExitStack() as stack:
@@ -36,7 +38,7 @@ def live_audio(settings: Settings, door: str | None) -> Iterator[Iterator[Pcm]]:
             source = _from_broker(settings, door)
         else:
             time.sleep(0 if door is None else _HANDOVER_SECONDS)
-            source = record(rules.device, settings.audio.block_ms)
+            source = Source(rules, settings.audio.block_ms).packets()
         runner = stack.enter_context(asyncio.Runner())
 
         async def step() -> Packet | None:
@@ -47,10 +49,13 @@ def live_audio(settings: Settings, door: str | None) -> Iterator[Iterator[Pcm]]:
 
         stack.callback(lambda: runner.run(close()))
         packets = iter(lambda: runner.run(step()), None)
-        print("Speak now, as you would at the door.", file=sys.stderr, flush=True)
+        if rules.source == "mqtt":  # its sender may be waiting for this
+            say(_SPEAK)
         if not (first := next(packets, None)):
             name = settings.audio_topic(door or "")
             raise AudioError(f"no audio came on {name}, or the broker's ACL withholds it")
+        if rules.source != "mqtt":
+            say(_SPEAK)
         same_rate = (
             packet.samples for packet in chain([first], packets) if packet.rate == first.rate
         )

@@ -1,6 +1,8 @@
 """`streamverd --check`: try each thing that the daemon needs, and say what to mend."""
 
 import asyncio
+import re
+import stat
 from collections.abc import Awaitable
 from contextlib import aclosing
 from pathlib import Path
@@ -10,9 +12,10 @@ import aiomqtt
 from ...errors import StreamverError
 from ...names import clean_name
 from ...settings import Settings, load_settings
+from ...speakers.history import Filter
 from ...speakers.store import Store
 from ..audio.loudspeaker import say
-from ..audio.microphone import record
+from ..audio.sources import Source
 from ..door.guards import Guards
 from ..loading import Setup
 from ..mqtt.announcements import manifest_topic
@@ -33,8 +36,9 @@ async def check(config: Path) -> int:
         await _report("broker", _broker(settings, config)),
     ]
     for name, door in settings.doors.items():
-        if door.source == "microphone":
-            passed.append(await _report(f"door {name}", _microphone(settings, door.device)))
+        if door.source != "mqtt":
+            source = Source(door, settings.audio.block_ms)
+            passed.append(await _report(f"door {name}", _source(source, config)))
         if door.own_loudspeaker is not None:
             passed.append(await _report(f"door {name}", _loudspeaker(door.own_loudspeaker)))
     return 0 if all(passed) else 2
@@ -61,6 +65,10 @@ def _store(settings: Settings) -> str:
     problems += store.survey("sites", deep=True)[1]
     (guards := Guards(store)).load(settings.doors, 0)
     problems += [*guards.tapes.follow(store.listing()[0]).values(), *guards.damaged.values()]
+    try:
+        store.history.events(Filter(), limit=1)
+    except StreamverError as error:
+        problems.append(str(error))
     if problems:
         raise StreamverError("\n      ".join([f"{len(records)} enrolled, but:", *problems]))
     names = {record.name for record in records}
@@ -90,13 +98,17 @@ async def _broker(settings: Settings, config: Path) -> str:
     return "\n      ".join(notes)
 
 
-async def _microphone(settings: Settings, device: str | None) -> str:
+async def _source(source: Source, config: Path) -> str:
     seconds, flat = 0.0, True
-    async with aclosing(record(device, settings.audio.block_ms)) as packets:
+    async with aclosing(source.packets()) as packets:
         while seconds < _LISTEN_SECONDS:
             packet = await anext(packets)
             seconds, flat = seconds + packet.seconds, flat and packet.is_flat
-    return f"the microphone records at {packet.rate} Hz" + ", but only silence: is it muted?" * flat
+    text = f"the {source.door.source} records at {packet.rate} Hz"
+    text += ", but only silence: is it muted?" * flat
+    if re.search("[@?]", source.door.url or "") and config.stat().st_mode & stat.S_IROTH:
+        text += "\n      every user can read any password in its `url`; use `url_file`"
+    return text
 
 
 async def _loudspeaker(device: str) -> str:

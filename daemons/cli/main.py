@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NoReturn
 
 from ...cli import main as cli
-from ...cli.common import Add, settings_of
+from ...cli.common import Add, settings_of, tell
 from ...settings import Settings
 from . import setup
 
@@ -20,7 +20,12 @@ def main() -> NoReturn:
 
 
 def _add_commands(add: Add) -> None:
-    add("demo", _demo, "see it work, with no broker or sound card")
+    demo = add("demo", _demo, "see it work, with no broker or sound card")
+    demo.add_argument("--web", action="store_true", help="show it in the console")
+    web = add("web", _web, "serve the console, from which a browser runs the doors")
+    web.add_argument("--set-password", action="store_true", help="ask for a new one, then end")
+    for parser in (demo, web):
+        parser.add_argument("--port", type=int, metavar="N", help="the console's; default: 8750")
     add("watch", _watch, "follow every door live")
     add("microphones", _microphones, "list the devices that can record")
     parser = add("claim", _claim, "start an attempt at a door, as a card reader would")
@@ -36,13 +41,19 @@ def _add_commands(add: Add) -> None:
 def _live(settings: Settings, door: str | None) -> AbstractContextManager[Iterator["Pcm"]]:
     from ..audio.live import live_audio
 
-    return live_audio(settings, door)
+    return live_audio(settings, door, tell)
 
 
 def _demo(args: Namespace) -> None:
     from .demo import demo
 
-    demo()
+    demo(args.web, args.port)
+
+
+def _web(args: Namespace) -> None:
+    from .web import web
+
+    web(args)
 
 
 def _watch(args: Namespace) -> None:

@@ -52,15 +52,17 @@ class Guards:
         ledger = self.ledgers[door]
         for key in [request.key] if request.key else list(ledger.streaks):
             ledger.streaks.pop(key, None)
-        if request.relearn_ns:
-            ledger.levels_db, ledger.relearnt_ns = [], request.relearn_ns
+        if request.relearn_at:
+            ledger.levels_db, ledger.relearnt_at = [], request.relearn_at
         self.damaged.pop(door, None)
         self.changed.add(door)
 
     def keep_only(self, keys: Collection[str]) -> None:
         """Take those who have been removed out of the ledgers."""
         for door, ledger in self.ledgers.copy().items():
-            if gone := {key for key in [*ledger.streaks, *dict(ledger.levels_db)] if key not in keys}:
+            if gone := {
+                key for key in [*ledger.streaks, *dict(ledger.levels_db)] if key not in keys
+            }:
                 ledger.forget(gone)
                 self.changed.add(door)
 

@@ -23,7 +23,7 @@ class Ledger(msgspec.Struct, kw_only=True):
     under_way: str | None = None  # an attempt that a restart would cut short counts as failed
     listens: bool = False  # to passing remarks, so its strikes say nothing about other doors
     levels_db: list[tuple[str, float]] = []  # of the latest accepts
-    relearnt_ns: int = 0  # levels from before this time are void
+    relearnt_at: float = 0.0  # levels from before this Unix time are void
     saved_at: tuple[float, float] = (0.0, 0.0)  # by the monotonic clock and the wall's
 
     def streak(self, name: str | None) -> Streak:
@@ -43,7 +43,7 @@ class Ledger(msgspec.Struct, kw_only=True):
         levels = self.levels_db + [
             (key_of(member.name), float(level))
             for member in enrolled_here
-            if member.stamp[2] > self.relearnt_ns
+            if member.record.time > self.relearnt_at
             for level in member.acoustics.levels_db
         ]
         key = key_or_nameless(name)

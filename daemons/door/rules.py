@@ -9,6 +9,7 @@ import math
 import uuid
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -90,7 +91,7 @@ class Door:
             self.counts["repeated_claims"] += 1
         elif not sound or (claim.speaker is None and self.settings.require_name):
             self._refuse(claim, ("undecided", "bad_claim"), now)
-        elif visit := self._start(claim, now, overheard=False):
+        elif visit := self._start(self._by_card(claim), now, overheard=False):
             for packet in self.intake.release(visit.id, now):
                 self._hear(packet, now)
 
@@ -134,6 +135,15 @@ class Door:
         self._replay.end_run_on(self.name)
         if visit := self._visit:
             self._close(visit, now, ("undecided", reason))
+
+    def _by_card(self, claim: Claim) -> Claim:
+        """A card stands for its owner, unless someone has that name or the card has just gone."""
+        snapshot, text = self.view.snapshot, claim.speaker or ""
+        if (owner := snapshot.cards.get(text)) and not snapshot.stamp(key_of(text)):
+            with suppress(StreamverError):
+                if self.verifier.store.stamp(key := key_of(owner)) == snapshot.stamp(key):
+                    return Claim(owner, claim.attempt)
+        return claim
 
     def _start(self, claim: Claim, now: float, overheard: bool) -> Visit | None:
         if not (refusal := self._refusal(claim.speaker, now)):
@@ -285,7 +295,9 @@ class Door:
         assert visit.candidates
         member = visit.candidates.members[speaker]
         enrolled = {own.name: own for own in (member, *self.view.snapshot.peers)}.values()
-        usual = self.ledger.usual_db(speaker, (own for own in enrolled if own.door == self.name))
+        usual = self.ledger.usual_db(
+            speaker, (own for own in enrolled if own.record.door == self.name)
+        )
         if usual is not None and voice.levels_db()[0] < usual - FAINT_DB:
             return "reject", "too_faint"
         return ("reject", "replay") if self._replay.is_copy(member, visit, voice) else None

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from ...errors import SettingsError, StreamverError, UnknownSpeakerError
+from ...errors import SettingsError, StoreError, StreamverError
 from ...io.files import replacing
-from ...names import clean_name
 from ...settings import Settings
+from ...speakers.history import Event
+from ...speakers.people import enrolled
 from ...speakers.store import Store, key_of
 
 _SUFFIX = ".unlock"
@@ -22,7 +23,7 @@ class Unlock(msgspec.Struct, frozen=True):
     """What one door is to forget."""
 
     key: str | None = None  # whose failures; None: everyone's
-    relearn_ns: int = 0  # if set, its usual level up to this time too
+    relearn_at: float = 0.0  # if set, its usual level up to this time too
 
 
 def unlock(settings: Settings, name: str | None, door: str | None, relearn: bool = False) -> bool:
@@ -35,15 +36,16 @@ def unlock(settings: Settings, name: str | None, door: str | None, relearn: bool
         settings.door(door)
     if not (doors := [door] if door else list(settings.doors)):
         raise SettingsError("the settings have no door; give the daemon's with --config")
-    store, name = Store(settings.store), None if name is None else clean_name(name)
-    if name and not store.stamp(key_of(name)):
-        raise UnknownSpeakerError(f"nobody called {name!r} is enrolled in {store.root}")
-    request = Unlock(key_of(name) if name else None, time.time_ns() * relearn)
+    store = Store(settings.store)
+    name = None if name is None else enrolled(store, name)
+    request = Unlock(key_of(name) if name else None, time.time() * relearn)
     paths = [store.root / "doors" / f"{key_of(own)}.{uuid.uuid4().hex}{_SUFFIX}" for own in doors]
     with store.locked():
         for path in paths:
             with replacing(path) as file:
                 file.write(msgspec.json.encode(request))
+    with suppress(StoreError):
+        store.history.add([Event(time.time(), "unlocked", door, name)])
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while (is_waiting := any(map(Path.exists, paths))) and time.monotonic() < deadline:
         time.sleep(0.02)

@@ -64,7 +64,7 @@ class Broker:
         try:
             self._tls = _tls_context(settings) if settings.uses_tls else None
             file = settings.password_file
-            self._password = _secret(file).read_text("utf-8-sig").rstrip("\r\n") if file else None
+            self._password = secret(file).read_text("utf-8-sig").rstrip("\r\n") if file else None
         except (OSError, UnicodeDecodeError) as error:
             raise SettingsError(f"cannot load a secret that [mqtt] names: {error}") from error
 
@@ -175,14 +175,14 @@ def _handing_to(handler: Handler) -> type[asyncio.Queue[aiomqtt.Message]]:
 
 
 def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=settings.ca_file and _secret(settings.ca_file))
+    context = ssl.create_default_context(cafile=settings.ca_file and secret(settings.ca_file))
     if settings.cert_file:
-        key = settings.key_file and _secret(settings.key_file)
-        context.load_cert_chain(_secret(settings.cert_file), key, password="")
+        key = settings.key_file and secret(settings.key_file)
+        context.load_cert_chain(secret(settings.cert_file), key, password="")
     return context
 
 
-def _secret(path: Path) -> Path:
+def secret(path: Path) -> Path:
     """Under systemd, the service reads its own copy of the `secrets` folder."""
     if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
         for name in (f"secrets_{path.name}", path.name):

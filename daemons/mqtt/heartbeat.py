@@ -28,6 +28,13 @@ class Heartbeat(msgspec.Struct, frozen=True):
     levels_db: dict[str, int | None]  # by door
 
 
+class Lockout(msgspec.Struct, frozen=True):
+    """A name, or with None all attempts without one, that a door refuses until a Unix time."""
+
+    speaker: str | None
+    until: int
+
+
 class Status(msgspec.Struct, frozen=True):
     """The payload of a door's `status` topic."""
 
@@ -37,6 +44,7 @@ class Status(msgspec.Struct, frozen=True):
     microphone: Literal["live", "dead", "idle"] = "idle"
     packets: dict[str, int] = {}
     problems: tuple[str, ...] = ()  # in the store; they do not stop the door
+    lockouts: tuple[Lockout, ...] = ()
 
 
 def daemon_topic(daemon: str, leaf: str) -> str:

@@ -34,10 +34,11 @@ class Outbox:
         presence: Presence,
         executor: Executor,
         want: Callable[[str | None], None],
+        note: Callable[[str, Outcome], None],
         say: Callable[[str, Sequence[str]], Awaitable[None]],
     ) -> None:
         self._client, self._presence = client, presence
-        self._executor, self._want, self._say = executor, want, say
+        self._executor, self._want, self._note, self._say = executor, want, note, say
         self._loop = asyncio.get_running_loop()
         self._unsent: set[asyncio.Task[None]] = set()
         self.rescorings: dict[Future[Floats], float] = {}  # and when each was asked
@@ -73,6 +74,8 @@ class Outbox:
         )
         self.publish(topic(door, "decision"), payload, qos=1)
         audit.info("%s %s", "decision" if self.is_open else "dropped", payload.decode())
+        if self.is_open:
+            self._note(door, outcome)
         return self.is_open
 
     def clock(self) -> tuple[float, bool]:

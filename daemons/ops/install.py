@@ -15,7 +15,7 @@ from .tree import Tree
 BROKER_PORT = 883  # as in broker.conf
 _TEMPLATE_BIN = "/opt/streamver/bin"
 _HIDDEN_FROM_UNITS = ("/home", "/root", "/tmp", "/var/tmp")
-_UNITS = ("streamverd", "streamver-broker", "streamver-mic@", "streamver-relay@")
+_UNITS = ("streamverd", "streamver-broker", "streamver-mic@", "streamver-relay@", "streamver-web")
 _LOGIN = {
     "# port = 1883                  # 8883 with TLS": (
         f"port = {BROKER_PORT}                     # streamver-broker's; with TLS, usually 8883"

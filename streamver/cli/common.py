@@ -37,6 +37,11 @@ def settings_of(args: argparse.Namespace) -> Settings:
     return replace(settings, **{name: path.absolute() for name, path in paths.items() if path})
 
 
+def tell(text: str) -> None:
+    """Say what to do now, apart from a command's output."""
+    print(text, file=sys.stderr, flush=True)
+
+
 def check_writable(path: Path | None) -> None:
     """Fail before long work rather than after it."""
     if path and (path.is_dir() or not os.access(path.absolute().parent, os.W_OK)):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from . import models, voices
+from . import history, models, voices
 from .common import Add, Command, Live, run
 
 
@@ -28,6 +28,7 @@ def main(
         return own
 
     voices.add_commands(add)
+    history.add_commands(add)
     models.add_commands(add)
     add_more(add)
     args, extra = parser.parse_known_args(argv)

@@ -3,20 +3,24 @@
 import sys
 import uuid
 from argparse import Namespace
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from ..errors import StreamverError
+from ..io.files import replacing
 from ..messages import Decision, Update
 from ..names import clean_name
+from ..speakers import people
 from ..speakers.store import Store
-from .common import Add, settings_of
+from .common import Add, check_writable, settings_of
 
 if TYPE_CHECKING:
     from ..verifier import Verifier
 
+_SPEAKERS_WORDS = "`remove NAME`, `export NAME FILE` or `cards NAME [NUMBER...]`"
 _EXIT_STATUS = {"accept": 0, "reject": 1, "undecided": 3}
 _EXPLANATIONS = {
     "match": "the voice matches",
@@ -24,7 +28,6 @@ _EXPLANATIONS = {
     "not_proven": "the audio ended without enough evidence",
     "too_little_speech": "there was too little speech",
 }
-_MAX_TRIED_SPEAKERS = 20
 
 
 def add_commands(add: Add) -> None:
@@ -38,8 +41,10 @@ def add_commands(add: Add) -> None:
     existing.add_argument("--add", action="store_true", help="add to this name's recordings")
     existing.add_argument("--replace", action="store_true", help="discard its recordings")
 
-    parser = add("speakers", speakers, "list who is enrolled, or remove someone")
-    parser.add_argument("words", nargs="*", metavar="remove NAME")
+    parser = add(
+        "speakers", speakers, "list who is enrolled; remove or export someone, or set their cards"
+    )
+    parser.add_argument("words", nargs="*", metavar="WORD", help=_SPEAKERS_WORDS)
 
     verifier = add("verify", verify, "check a claim; exits 0 accept, 1 reject, 3 undecided")
     verifier.add_argument("name", metavar="NAME")
@@ -69,10 +74,10 @@ def add_commands(add: Add) -> None:
 
 def enrol(args: Namespace) -> None:
     """Enrol from files or a live source."""
+    from .. import operations
     from ..io.audio import read_file
     from ..io.parallel import progress
-    from ..speakers.checks import ENOUGH_SPEECH_SECONDS
-    from .recording import record_speech
+    from .progress import SpeechBar
 
     if [bool(args.words), args.mic, bool(args.door)].count(True) != 1:
         raise StreamverError("give audio files, or --mic, or --door DOOR")
@@ -80,26 +85,27 @@ def enrol(args: Namespace) -> None:
     verifier.check_enrolment(args.name, add=args.add, replace=args.replace)
     audio = [read_file(file) for file in progress(args.words, "reading")]
     if not audio:
-        with args.live(verifier.settings, args.door) as blocks:
-            frontend = verifier.engine.background.header.frontend
-            audio = [record_speech(blocks, frontend, ENOUGH_SPEECH_SECONDS + 2)]
-    record = verifier.enrol_recordings(
-        args.name, audio, add=args.add, replace=args.replace, door=args.door
-    )
-    print(f"Enrolled {record.name} with {record.speech_seconds:.1f} s of speech.")
-    if record.speech_seconds < ENOUGH_SPEECH_SECONDS:
-        print(f"{ENOUGH_SPEECH_SECONDS:.0f} s or more works better: record more, and use --add.")
-    for line in verifier.advice():
-        print(line)
+        with args.live(verifier.settings, args.door) as blocks, closing(SpeechBar()) as bar:
+            audio = [operations.record_speech(verifier, blocks, bar)]
+    lines = operations.enrol(verifier, args.name, audio, args.add, args.replace, args.door)
+    print(*lines, *verifier.advice(), sep="\n")
 
 
 def speakers(args: Namespace) -> None:
-    """List or remove speakers."""
+    """List speakers, or look after one."""
     store = Store(settings_of(args).store)
     match args.words:
         case ["remove", name]:
             store.remove(clean_name(name))
             print(f"Removed {name}.")
+        case ["export", name, file]:
+            check_writable(Path(file))
+            with replacing(Path(file).absolute()) as zipped:
+                people.export(store, name, zipped)
+            print(f"Wrote {file}. It holds voice recordings.")
+        case ["cards", name, *numbers]:
+            record = people.set_cards(store, name, numbers, store.survey()[0])
+            print(f"{record.name}'s cards: {', '.join(record.cards) or 'none'}")
         case []:
             store.tidy()
             records, problems = store.survey()
@@ -107,12 +113,13 @@ def speakers(args: Namespace) -> None:
                 print(problem, file=sys.stderr)
             for record in records:
                 plural = "s" * (record.recordings > 1)
+                cards = f"\tcards {', '.join(record.cards)}" if record.cards else ""
                 speech = f"{record.speech_seconds:.0f} s of speech"
-                print(f"{record.name}\t{speech} in {record.recordings} recording{plural}")
+                print(f"{record.name}\t{speech} in {record.recordings} recording{plural}{cards}")
             if not records:
                 print(f"Nobody is enrolled in {store.root}.", file=sys.stderr)
         case _:
-            raise StreamverError("use `speakers`, or `speakers remove NAME`")
+            raise StreamverError(f"use `speakers` alone, or with {_SPEAKERS_WORDS}")
 
 
 def verify(args: Namespace) -> int:
@@ -136,9 +143,9 @@ def verify(args: Namespace) -> int:
 
 def calibrate(args: Namespace) -> None:
     """Store a door's other voices, and say what to expect."""
-    from ..evaluation.site import expect
-    from ..io.audio import RATE, read_file
-    from .recording import record_guests
+    from .. import operations
+    from ..io.audio import read_file
+    from .progress import SpeechBar
 
     verifier = _verifier(args)
     if len(verifier.settings.doors) > 1 and not args.door:
@@ -149,24 +156,9 @@ def calibrate(args: Namespace) -> None:
         return
     voices = [read_file(file) for file in args.words]
     if args.door and not voices:
-        with args.live(verifier.settings, args.door) as blocks:
-            voices = record_guests(blocks, verifier.engine.background.header.frontend, args.guests)
-    record = verifier.calibrate(voices, RATE, args.door)
-    print(f"Calibrated with {len(voices)} voices and {record.speech_seconds:.0f} s of speech.")
-    enrolled = [member.profile for member in verifier.profiles.snapshot().speakers.values()]
-    seen = expect(verifier.engine, voices, enrolled[:_MAX_TRIED_SPEAKERS])
-    own_rate = args.door and verifier.settings.door(args.door).false_accept_rate
-    rate = own_rate or verifier.settings.decision.false_accept_rate
-    tables = [verifier.engine.deciding_fit(has_site).thresholds for has_site in (True, False)]
-    now, before = (table.owners_accepted(rate) for table in tables)
-    print(f"Expect false accepts in at most {100 * rate:g}% of strangers' attempts.")
-    print(f"At simulated doors, {now:.0%} of owners are then accepted ({before:.0%} uncalibrated).")
-    if seen.strangers:
-        print(f"As strangers, they got in {seen.strangers_accepted} of {seen.strangers} times.")
-    if seen.owners:
-        print(
-            f"As owners, {seen.owners_accepted} of {seen.owners} did; on another day, expect fewer."
-        )
+        with args.live(verifier.settings, args.door) as blocks, closing(SpeechBar()) as bar:
+            voices = operations.record_guests(verifier, blocks, bar, args.guests)
+    print(*operations.calibrate(verifier, voices, args.door), sep="\n")
 
 
 def _verifier(args: Namespace) -> "Verifier":

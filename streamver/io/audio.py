@@ -53,9 +53,9 @@ _SUFFIXES = frozenset(
 )
 
 
-def read_file(source: Source) -> Pcm:
-    """Return a whole file's audio at RATE."""
-    with decoding(source) as decoder:
+def read_file(source: Source, name: str = "a stored recording") -> Pcm:
+    """Return a whole file's audio at RATE. In errors, bytes go by `name`."""
+    with decoding(source, name) as decoder:
         return _recording(decoder, decoder.blocks(), RATE)
 
 

@@ -82,11 +82,14 @@ class Decoder:
 
 
 @contextmanager
-def decoding(source: Source) -> Iterator[Decoder]:
-    """Open `source`. Whatever goes wrong with it becomes an AudioError that names it."""
+def decoding(source: Source, name: str = "the audio") -> Iterator[Decoder]:
+    """Open `source`. Whatever goes wrong with it becomes an AudioError that names it.
+
+    Bytes go by `name`.
+    """
     import av
 
-    name = "a stored recording" if isinstance(source, bytes) else os.fspath(source)
+    name = name if isinstance(source, bytes) else os.fspath(source)
     name = "standard input" if source == "-" else name
     try:
         with ExitStack() as stack:

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..dsp.arrays import Floats
 from ..models.adaptation import Model
+from ..settings import MIN_VOICES
 from .measures import DOOR_MEASURES, PEER_MEASURES
 from .scorer import Scorer
 
-MIN_VOICES = 3  # of other people, to say anything about a door
 _SAME_VOICE = 0.9  # a cosine between enrolments
 
 

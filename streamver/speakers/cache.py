@@ -13,8 +13,9 @@ from ..io import archive
 from ..io.audio import read_file
 from ..scoring.gallery import Profile, Traits
 from .acoustics import Acoustics
+from .people import peer_keys
 from .profiler import Profiler
-from .snapshot import Fault, Member, Snapshot, peer_keys
+from .snapshot import Fault, Member, Snapshot
 from .store import SHELVES, Record, Shelf, Stamp, Store
 
 _RETRY_SECONDS = 5.0
@@ -131,12 +132,11 @@ class ProfileCache:
     def _read(self, key: str, shelf: Shelf) -> Member:
         with self._store.open(key, shelf) as (record, wavs, stamp, former):
             if cached := self._cached(key, record):
-                return Member(record.name, stamp, record.door, *cached)
+                return Member(record, stamp, *cached)
             recordings = [self._profiler.analyse(read_file(wav)) for wav in wavs]
         member = Member(
-            record.name,
+            record,
             stamp,
-            record.door,
             self._profiler.profile_of(recordings, is_site=shelf == "sites"),
             Acoustics.of(recordings, former),
         )

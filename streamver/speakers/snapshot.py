@@ -7,19 +7,22 @@ from typing import NamedTuple
 
 from ..scoring.gallery import Gallery, Profile
 from .acoustics import Acoustics
-from .store import Stamp
-
-_MAX_PEERS = 20
+from .people import peer_keys
+from .store import Record, Stamp
 
 
 class Member(NamedTuple):
     """One entry of the store. All of it was made from the file as it was at `stamp`."""
 
-    name: str
+    record: Record
     stamp: Stamp
-    door: str | None  # through which they enrolled
     profile: Profile
     acoustics: Acoustics
+
+    @property
+    def name(self) -> str:
+        """As the store spells it."""
+        return self.record.name
 
 
 class Fault(NamedTuple):
@@ -58,12 +61,16 @@ class Snapshot:
             self.speakers[key] for key in peer_keys({k: m.stamp for k, m in self.speakers.items()})
         ]
 
+    @cached_property
+    def cards(self) -> dict[str, str | None]:
+        """Whose each card is; None if two people have it."""
+        owners: dict[str, str | None] = {}
+        for member in self.speakers.values():
+            for card in set(member.record.cards):
+                owners[card] = None if card in owners else member.name
+        return owners
+
     @property
     def problems(self) -> list[str]:
         """All that someone should mend."""
         return [*(fault.cause for fault in self.faults.values()), *self.strays]
-
-
-def peer_keys(stamps: Mapping[str, Stamp]) -> list[str]:
-    """The speakers who enrolled last: their audio is the most like the door's today."""
-    return sorted(stamps, key=lambda key: (stamps[key][2], key))[-_MAX_PEERS:]

@@ -5,6 +5,7 @@
     cache/<key>.npz       what the current model makes of a record; safe to delete
     heard/<key>.*         fingerprints of what was said at the doors, against replay
     doors/<key>.json      a door's lockouts and usual level
+    history.db            decisions and changes
     enrolling/<key>       locked while someone enrols at that door
 
 A key is a hash of the name, so that no name can become a path. A file is an entry only under the
@@ -27,9 +28,11 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
 import msgspec
+from msgspec.structs import replace
 
 from ..errors import StoreError, StreamverError, UnknownSpeakerError
 from ..io.files import PARTIAL, adopt, replacing, sync_folder
+from .history import History, Person
 
 Shelf = Literal["speakers", "sites"]
 Stamp = tuple[int, int, int, int]  # changes whenever a file does, even in place
@@ -48,16 +51,24 @@ class Record(msgspec.Struct, frozen=True):
     name: str
     recordings: Annotated[int, msgspec.Meta(ge=1)]
     speech_seconds: float
-    revision: str  # changes with every write
+    revision: str  # changes with the recordings
     version: int = VERSION
     door: str | None = None  # through which all of it was recorded, if that is known
+    time: float = 0.0  # of the enrolment; 0 in a record from before 0.4.0
+    cards: tuple[str, ...] = ()  # numbers that stand for the name in a claim
 
     @classmethod
     def new(
-        cls, name: str, recordings: int, speech_seconds: float, door: str | None = None
+        cls,
+        name: str,
+        recordings: int,
+        speech_seconds: float,
+        door: str | None = None,
+        cards: tuple[str, ...] = (),
     ) -> Self:
         """A record with a revision of its own."""
-        return cls(name, recordings, round(speech_seconds, 2), uuid.uuid4().hex, door=door)
+        seconds, revision = round(speech_seconds, 2), uuid.uuid4().hex
+        return cls(name, recordings, seconds, revision, VERSION, door, time.time(), cards)
 
 
 class Former(NamedTuple):
@@ -81,6 +92,7 @@ class Store:
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = Path(root)
+        self.history = History(self.root)
 
     def listing(self, shelf: Shelf = "speakers") -> tuple[dict[str, Stamp], list[str]]:
         """Each entry's stamp by key, and a complaint for each file that is no entry."""
@@ -154,6 +166,7 @@ class Store:
                 raise StoreError(f"{path} has format {record.version}; upgrade streamver")
             if key_of(record.name, shelf) != key:
                 raise StoreError(f"{path} is a misplaced copy of {record.name!r}; delete it")
+            record = replace(record, time=record.time or stamp[2] / 1e9)
             former = Former(*(read(n) if n in content.namelist() else b"" for n in _FORMER_FILES))
             yield Entry(record, (read(f"{n}.wav") for n in range(record.recordings)), stamp, former)
             if _stamp(os.fstat(file.fileno()))[:3] != stamp[:3]:
@@ -181,11 +194,13 @@ class Store:
         key = key_of(name, shelf)
         if self.stamp(key, shelf) is None:
             self.tidy()  # after a removal that was killed half way
+            self._strike_from_history(name)
             raise UnknownSpeakerError(f"nobody called {name!r} is enrolled in {self.root}")
         with self.locked():
             (self.root / shelf / f"{key}.zip").unlink(missing_ok=True)
             sync_folder(self.root / shelf)
             self.delete_leftovers()
+        self._strike_from_history(name)
 
     def tidy(self, keys: Collection[str] | None = None) -> None:
         """Delete the leftovers of `keys`, or all, unless the store is read-only or in use."""
@@ -198,6 +213,14 @@ class Store:
         """Delete what a killed writer left, and all that has no entry. Call it while `locked`."""
         for path in self._leftovers(keys):
             path.unlink(missing_ok=True)
+
+    def update_history(self, records: Iterable[Record] = ()) -> None:
+        """Note those of `records` that are new, and take out the names of all who are gone."""
+        people = {own.name: Person(own.revision, own.time, own.door) for own in records}
+        files = set(self.files("speakers"))
+        self.history.follow(
+            people, lambda name: f"{key_of(name)}.zip" in files or bool(self.stamp(key_of(name)))
+        )
 
     def cache_path(self, key: str) -> Path:
         """Where an entry's profile is cached. Write it while `locked`."""
@@ -245,6 +268,14 @@ class Store:
                 except BlockingIOError:
                     busy.add(door)
         return frozenset(busy)
+
+    def _strike_from_history(self, name: str) -> None:
+        try:
+            self.update_history()
+        except StoreError as error:
+            raise StoreError(
+                f"{name!r} is removed, but may still be in the history: {error}"
+            ) from error
 
     def _leftovers(self, keys: Collection[str] | None) -> list[Path]:
         files = {folder: self.files(folder) for folder in (*_DERIVED, *SHELVES)}

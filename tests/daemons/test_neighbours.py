@@ -58,18 +58,18 @@ async def test_home_assistant_is_told_again_after_a_restart_but_never_of_a_decis
         await panel.client.publish("homeassistant/status", "online", qos=1)
         await panel.settle()
         configs = {
-            topic.split("/")[1]: sent[0] for topic, sent in panel.heard.items() if "config" in topic
+            sent[0]["name"]: sent[0] for topic, sent in panel.heard.items() if "config" in topic
         }
-        assert panel.heard[configs["event"]["availability_topic"]] == ["online"]
+        assert panel.heard[configs["Decision"]["availability_topic"]] == ["online"]
         assert panel.of("decision") == []
     templates = jinja2.Environment()
     templates.filters["to_json"] = json.dumps
     event = json.loads(
-        templates.from_string(configs["event"]["value_template"]).render(value_json=decision)
+        templates.from_string(configs["Decision"]["value_template"]).render(value_json=decision)
     )
     assert (event["event_type"], event["speaker"]) == ("accept", "ana")
-    assert event["event_type"] in configs["event"]["event_types"]
-    assert configs["sensor"]["state_topic"] == "streamver/front/status"
+    assert event["event_type"] in configs["Decision"]["event_types"]
+    assert configs["Status"]["state_topic"] == "streamver/front/status"
 
 
 async def test_metrics_and_watch_show_what_happens(site):

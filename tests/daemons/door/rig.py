@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from itertools import count
 
 from msgspec.structs import replace
+from streamver.daemons.chronicle import Chronicle
 from streamver.daemons.door.guards import Guards
 from streamver.daemons.door.packets import Packet
 from streamver.daemons.door.rules import Door, Memory
@@ -76,7 +77,9 @@ class Building:
         """As after a power cut: only what has been saved is left."""
         self.guards = Guards(self.verifier.store)
         self.guards.load(self.memories, self.outlet.now)
-        self.watcher = StoreWatcher(self.verifier, self.guards, None)
+        self.watcher = StoreWatcher(
+            self.verifier, self.guards, Chronicle(self.verifier.store, 1), None
+        )
         self.reconnect()
 
     def reconnect(self):

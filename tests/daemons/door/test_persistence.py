@@ -144,5 +144,5 @@ def test_a_door_learns_its_level_from_enrolments_until_it_is_told_to_relearn(sto
     knock = np.r_[rng.normal(0, 9_000, 800), np.zeros(4_000)].astype(np.int16)
     assert building.attempt(np.r_[knock, fainter(visit(OWNER), 20, rng)]) == "too_faint"
     assert building.attempt(fainter(visit(OWNER, 1), 20, rng) - 1_800) == "too_faint"
-    building.guards.unlock("front", Unlock(relearn_ns=time.time_ns()))
+    building.guards.unlock("front", Unlock(relearn_at=time.time()))
     assert building.attempt(fainter(visit(OWNER, 3), 20, rng)) == "match"

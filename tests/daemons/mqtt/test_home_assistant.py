@@ -64,3 +64,22 @@ def test_a_fresh_accept_unlocks_once_and_nothing_else_does(decisions, count):
 @pytest.mark.parametrize("state", ["unavailable", None])
 def test_an_event_that_is_restored_unlocks_nothing(state):
     assert unlocks([(0, *A)], state) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "message", "state"),
+    [
+        ("Microphone", {"microphone": "dead"}, "dead"),
+        ("Lockout", {"lockouts": [{"speaker": None, "until": 9}]}, "ON"),
+        ("Lockout", {"lockouts": []}, "OFF"),
+        ("Last person", {"decision": "accept", "speaker": "{{ ana }}"}, "{{ ana }}"),
+        ("Last person", {"decision": "reject", "speaker": "ana"}, "on"),
+        ("Prompt", {"words": ["yes", "left"]}, "yes, left"),
+        ("Prompt", {"words": []}, "speak now"),
+    ],
+)
+def test_the_sensors_read_their_messages_and_pass_over_an_empty_one(name, message, state):
+    entities = [json.loads(payload) for _, payload in discovery(["front"], "")]
+    (template,) = (own["value_template"] for own in entities if own["name"] == name)
+    assert render(template, value_json=message, this={"state": "on"}) == state
+    assert render(template, this={"state": "on"}).lower() == "on"

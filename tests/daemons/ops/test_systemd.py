@@ -78,7 +78,7 @@ async def test_a_stuck_scorer_starves_the_watchdog(notices, monkeypatch):
     daemon, release = service.Service(None), threading.Event()
     with ThreadPoolExecutor() as executor:
         daemon.session = SimpleNamespace(
-            outbox=Outbox(None, None, executor, None, None), statuses={}
+            outbox=Outbox(None, None, executor, None, None, None), statuses={}
         )
         reporting = asyncio.create_task(daemon._report())
         daemon.session.outbox.rescore(SimpleNamespace(evidence=release.wait), lambda *_: None)

@@ -1,0 +1,1 @@
+"""The console: a web application in a process of its own."""
