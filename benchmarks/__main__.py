@@ -11,6 +11,7 @@ from .common import Bench
 
 PARTS = ["engine", "scoring", "training", "daemon", "commands"]
 EXTRA_PARTS = [
+    "console",
     "replay",
     "persistence",
     "scale",

@@ -33,6 +33,13 @@ Count = Annotated[int, Meta(ge=1)]
 Beam = Annotated[float, Meta(ge=0)]
 
 
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """A table of the settings file."""
 
@@ -377,10 +384,3 @@ def validated(settings: Settings) -> Settings:
         return msgspec.convert(plain, Settings, dec_hook=lambda _, value: Path(value))
     except msgspec.ValidationError as error:
         raise SettingsError(str(error).replace("$.", "")) from error
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -98,8 +98,8 @@ def _visits() -> list[Visit]:
     own, other = (read_file(_VOICES / f"{voice}-visit.ogg") for voice in ("ljspeech", "cori"))
     return [
         Visit("Ana gives her name at the front door, and speaks.", own),
-        Visit("A stranger gives her name, and speaks.", other),
         Visit("Someone plays what Ana has just said, 2% faster.", convert(own, 16_320)),
+        Visit("A stranger gives her name, and speaks.", other),
         Visit("Someone plays her voice message at the lab.", own[15 * RATE : 17 * RATE], "lab"),
     ]
 

@@ -14,8 +14,9 @@ from ..errors import AudioError, EnrolmentError
 from ..io.audio import RATE
 from ..io.parallel import Workers
 from ..scoring.backend import BackEnd
-from ..scoring.gallery import MIN_VOICES, Gallery, Others, Profile
+from ..scoring.gallery import Gallery, Others, Profile
 from ..scoring.measures import N_MEASURES
+from ..settings import MIN_VOICES
 from .corpus import Simulation, Talker
 from .trials import DoorTrials, record_trials
 

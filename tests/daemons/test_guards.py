@@ -1,6 +1,7 @@
 """The guards in the running daemon: challenge, loudspeaker, power cuts, a full disk, unlock."""
 
 import asyncio
+import json
 import resource
 import signal
 
@@ -104,6 +105,16 @@ async def test_a_power_cut_forgets_nothing_and_unlock_ends_a_lockout(site):
         assert (done.returncode, done.stdout) == (0, "Unlocked.\n")
         assert await panel.attempt(hiss(1), "ben") == ("undecided", "too_little_speech")
         assert await panel.attempt(speech[4 * RATE :]) == REPLAY
+        site.processes[-1].stop(signal.SIGTERM)
+    lines = cli("history", "--json", "--config", site.config()).stdout.splitlines()
+    events = [json.loads(line) for line in lines]
+    assert [own["event"] for own in events if own["event"] != "decision"] == [
+        *2 * ["enrolled"],
+        "unlocked",
+    ]
+    (first,) = (own for own in events if own.get("attempt") == attempt)
+    assert (first["speaker"], first["trace"][-1][0]) == ("ana", first["speech_seconds"])
+    assert first["noise_db"] < first["level_db"] < 0
 
 
 async def test_a_full_disk_shows_in_the_status_and_a_reload_forgets_nothing(site):
@@ -120,6 +131,7 @@ async def test_a_full_disk_shows_in_the_status_and_a_reload_forgets_nothing(site
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
         await until(lambda: not panel.of("status")[-1]["problems"])
         assert tape.stat().st_size
+    assert cli("history", "--config", site.config()).stdout.count("ana") == 3
 
 
 @pytest.mark.parametrize(

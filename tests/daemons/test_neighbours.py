@@ -97,8 +97,8 @@ def test_the_demo_needs_no_broker_or_sound_card(tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     assert re.findall(r"(ACCEPT|REJECT) ana \((\w+)", done.stdout) == [
         ("ACCEPT", "match"),
-        ("REJECT", "mismatch"),
         ("REJECT", "replay"),
+        ("REJECT", "mismatch"),
         ("REJECT", "wrong_words"),
     ]
     assert done.stdout.count("O-") + done.stdout.count("-O") > 8
