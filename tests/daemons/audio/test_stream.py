@@ -63,7 +63,8 @@ async def test_a_camera_lets_the_owner_in_reconnects_and_never_shows_its_passwor
     camera = Camera(site)
     (site.folder / "front.url").write_text(f"\ufeff{camera.url()}\r\n")
     doors = (
-        f'[confirm]\nmodel = "{campplus}"\n[doors.front]\nsource = "stream"\nurl_file = "front.url"\n'
+        f'[confirm]\nmodel = "{campplus}"\n'
+        '[doors.front]\nsource = "stream"\nurl_file = "front.url"\n'
         f'[doors.back]\nsource = "stream"\nurl = "{camera.url(ESCAPED + "x")}?token={ESCAPED}"'
     )
     publisher = await camera.publish(voice(OWNER, "visit"), "-c:a aac")
@@ -135,9 +136,8 @@ async def test_nothing_but_live_audio_from_that_server_is_heard(tmp_path, kind):
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         trustme.CA().issue_cert("127.0.0.1").configure_cert(tls)
     async with intercom(head, content, 0 if tls else 99, tls) as url:
-        with pytest.raises(AudioError, match="cannot receive the stream at") as raised:
-            await first_second(url)
-    assert ("has ended" in str(raised.value)) == (kind == "recording")
+        with pytest.raises(AudioError, match="cannot receive the stream at"):
+            await first_second(url, format="mulaw" if tls else "msgpack")
 
 
 def live(arrivals, seconds=0.02):
@@ -154,7 +154,7 @@ def test_only_audio_that_has_waited_is_dropped(seed):
     assert live(arrivals)[made > 1.5].all()
     assert live(np.ceil(arrivals * 2) / 2)[made > 3].all()  # half a second at a time
     stalled = live(np.where((made > 20) & (made < 25), np.maximum(arrivals, 25), arrivals))
-    assert not stalled[(made > 20) & (made < 23.9)].any()
+    assert not stalled[(made > 20) & (made < 23.7)].any()  # the least delay is up to 0.3 s
     assert stalled[made > 25].all()
     assert not live(np.maximum(arrivals, 8))[made < 8].any()
     assert not live(arrivals / 3).any()

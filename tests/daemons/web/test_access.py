@@ -31,7 +31,8 @@ def post(client, path, **fields):
 
 
 def signed_in(app):
-    assert post(client := app.test_client(), "/sign-in", password=PASSWORD).status_code == 303
+    client = app.test_client()
+    assert post(client, "/sign-in", password=PASSWORD).status_code == 303
     return client
 
 
