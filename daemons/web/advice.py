@@ -79,5 +79,5 @@ _CAUSES: tuple[tuple[Callable[[Event], bool], str], ...] = (
     (_is_faint, "Too faint. They should stand closer to the microphone, and face it."),
     (_is_noisy, "Too noisy. They should speak up, or the microphone needs a quieter place."),
     (_is_unclear, "The words are missed. They should wait for all of them, and say each clearly."),
-    (_is_unexplained, "The voice differs from its recording. Add a recording through the door."),
+    (_is_unexplained, "The voice differs. If it really was theirs, add a recording at the door."),
 )
