@@ -8,10 +8,13 @@ from collections import Counter, defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import msgspec
+import numpy as np
 import paho.mqtt.client as mqtt
 import psutil
 from streamver.daemons.door.packets import Packet
 
+from streamver.dsp.fingerprint import Fingerprinter
 from streamver.io.audio import RATE
 from tests.daemons.rig import Mosquitto, Site
 
@@ -25,11 +28,35 @@ class Visit:
     decisions: list = field(default_factory=list)  # (time, message)
 
 
+class Sender:
+    """Bare MQTT: through paho, sending would cost the other core more than the daemon's work."""
+
+    def __init__(self, port):
+        self._port, self._link, self._unsent = port, None, []
+
+    def publish(self, topic, payload):
+        size = 2 + len(topic) + len(payload)
+        length = [size] if size < 128 else [size & 127 | 128, size >> 7]
+        self._unsent += bytes([0x30, *length, 0, len(topic)]), topic.encode(), payload
+
+    def flush(self):
+        unsent, self._unsent = b"".join(self._unsent), []
+        try:
+            if not self._link:
+                self._link = socket.create_connection(("127.0.0.1", self._port))
+                self._link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._link.sendall(b"\x10\x0c\0\4MQTT\4\2\0\0\0\0")
+            self._link.sendall(unsent)
+        except OSError:
+            self._link = None
+
+
 class Crowd:
     """Each door claims, speaks until it has a decision, rests, and claims again."""
 
-    def __init__(self, bench, site, n_doors):
+    def __init__(self, bench, site, n_doors, settings="", rules=""):
         self.doors, self.site = [f"d{n}" for n in range(n_doors)], site
+        self.settings = settings + "".join(f"[doors.{door}]\n{rules}" for door in self.doors)
         self.visits, self.states = {}, defaultdict(str)
         self._clips, self._names = (
             itertools.cycle(bench.clips),
@@ -40,13 +67,13 @@ class Crowd:
         self.client.reconnect_delay_set(0.2, 0.2)
         self.client.connect("127.0.0.1", site.broker.port)
         self.client.loop_start()
+        self._sender = Sender(site.broker.port)
 
     def start_daemon(self, **environment):
         """Return the seconds until every door is ready."""
         self.states.clear()
         started = time.perf_counter()
-        doors = "".join(f"[doors.{door}]\n" for door in self.doors)
-        self.daemon = self.site.daemon(self.site.config(doors), **environment)
+        self.daemon = self.site.daemon(self.site.config(self.settings), **environment)
         self.process = psutil.Process(self.daemon.popen.pid)
         while not self.is_ready:
             assert self.daemon.popen.poll() is None, self.daemon.output
@@ -68,7 +95,10 @@ class Crowd:
             if (
                 early := started + turn * packet_ms / 1000 / len(self.doors) - time.perf_counter()
             ) > 5e-4:
+                self._sender.flush()
                 time.sleep(early)
+            elif turn % 20 == 0:
+                self._sender.flush()
             next(self._talkers[turn % len(self.doors)])
         return (sum(self.process.cpu_times()[:2]) - cpu) / (time.perf_counter() - started)
 
@@ -85,15 +115,16 @@ class Crowd:
             name = owner if len(self.visits) % 2 else next(self._names)
             if claim and self.client.is_connected():
                 self.visits[attempt] = visit
-                self.client.publish(
-                    f"streamver/{door}/claim", json.dumps({"speaker": name, "attempt": attempt})
-                )
+                message = json.dumps({"speaker": name, "attempt": attempt}).encode()
+                self._sender.publish(f"streamver/{door}/claim", message)
             for start in range(0, len(pcm), size):
                 if visit.decisions:
                     break
-                payload = Packet(next(seq), RATE, pcm[start : start + size].tobytes()).encode()
+                payload = msgspec.msgpack.encode(
+                    Packet(next(seq), RATE, pcm[start : start + size].tobytes())
+                )
                 visit.sent_at.append(time.perf_counter())
-                self.client.publish(f"streamver/{door}/audio", payload)
+                self._sender.publish(f"streamver/{door}/audio", payload)
                 yield
             yield from range(rest_packets + 1)
 
@@ -115,13 +146,25 @@ class Crowd:
             self.visits[body["attempt"]].decisions.append((now, body))
 
 
+def fill_memory(bench, store):
+    """Full tapes for everyone, of speech played backwards so that none of it is a copy."""
+    frames = np.concatenate([Fingerprinter(RATE).push(pcm[::-1].copy()) for _, pcm in bench.clips])
+    for file in (store / "speakers").iterdir():
+        for kind, size in ("accepted", 1 << 16), ("refused", 1 << 14):
+            (store / "heard" / f"{file.stem}.{kind}").write_bytes(
+                np.resize(frames, (size, 2)).tobytes()
+            )
+
+
 @contextmanager
-def crowd(bench, n_doors):
-    store = bench.verifier.store.root
-    for heard in store.glob("heard/*"):  # or this run's owners would be replays of the last one's
-        heard.unlink()
+def crowd(bench, n_doors, store=None, is_full=False, **options):
+    store = store or bench.verifier.store.root
+    for file in [*store.glob("heard/*"), *store.glob("doors/*")]:  # each run starts afresh
+        file.unlink()
+    if is_full:
+        fill_memory(bench, store)
     site = Site(bench.scratch, store, Mosquitto(bench.scratch).start())
-    own = Crowd(bench, site, n_doors)
+    own = Crowd(bench, site, n_doors, **options)
     try:
         yield own
     finally:

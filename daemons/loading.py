@@ -10,8 +10,8 @@ import numpy as np
 
 from ..engine import Engine
 from ..errors import SettingsError
-from ..io.audio import RATE, read_file
-from ..models.background import DATA
+from ..io.audio import RATE
+from ..models.background import probe_speech
 from ..models.hub import locate
 from ..models.recogniser import PosteriorStream
 from ..scoring.alignment import WordCheck
@@ -64,7 +64,7 @@ def _engine_source(settings: Settings) -> object:
 
 def _warm_up(engine: Engine) -> None:
     """Run an attempt on a sample voice, so that no visitor waits for a kernel to compile."""
-    speech = read_file(DATA / "probe.flac")
+    speech = probe_speech()
     gallery = engine.gallery({"": engine.profiler.profile(speech)})
     attempt = engine.attempt(gallery, None, RATE)
     attempt.feed(speech)

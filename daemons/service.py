@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -41,8 +42,8 @@ class Service:
     _setup: Setup
     _watcher: StoreWatcher
 
-    def __init__(self, config: Path) -> None:
-        self._config = config
+    def __init__(self, config: Path, once_loaded: Callable[[], None] = lambda: None) -> None:
+        self._config, self._once_loaded = config, once_loaded
         self.memories: defaultdict[str, Memory] = defaultdict(Memory)
         self.session: Session | None = None
         self._sources = Sources(self._hear, lambda door: door in self._watcher.enrolling)
@@ -55,6 +56,7 @@ class Service:
         sys.setswitchinterval(_SWITCH_SECONDS)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._reload.set)
         setup, watcher = await self._prepare(None, _START_SECONDS)
+        self._once_loaded()
         # By default it depends on the doors, but a new id would take a new connection.
         first_id = setup.verifier.settings.daemon_id
         try:

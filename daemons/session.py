@@ -62,7 +62,7 @@ class Session:
         self._id, self._memories, self._troubles = daemon_id, memories, troubles
         self._availability = daemon_topic(daemon_id, "availability")
         will = aiomqtt.Will(self._availability, "offline", 1, True)
-        self._client = broker.connect(self._receive, will)
+        self._client = broker.link(self._receive, will)
         self.doors: dict[str, Door] = {}
         self.statuses: dict[str, Status] = {}
         self.presence = Presence(self.doors)
@@ -201,17 +201,17 @@ class Session:
             routes[self._settings.audio_topic(door.name)] = on_audio
         return routes
 
-    def _receive(self, message: aiomqtt.Message) -> None:
-        now, name = time.monotonic(), message.topic.value
-        if message.retain:  # a claim or a packet may have waited on the broker for hours
+    def _receive(self, name: str, payload: bytes, is_retained: bool) -> None:
+        now = time.monotonic()
+        if is_retained:  # a claim or a packet may have waited on the broker for hours
             if name == self._announcements.topic:
-                self._announcements.hear(message.payload)
+                self._announcements.hear(payload)
         elif route := self._routes.get(name):
-            route(message.payload, now)
+            route(payload, now)
         elif name.endswith("/heartbeat"):
             presence = self.presence
             was_lagging, before = presence.is_lagging(now), (presence.settled, presence.contested)
-            presence.hear(message.payload, now)
+            presence.hear(payload, now)
             if was_lagging or before != (presence.settled, presence.contested):
                 self.review()
 

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from .dsp.arrays import Pcm
 from .engine import Engine
 from .errors import EnrolmentError, StoreError, UnknownSpeakerError
 from .factory import load_engine
-from .io.audio import as_wav, convert, read_file
+from .io.audio import convert, read_file, write_wav
 from .names import clean_name
 from .scoring.gallery import Others, Profile
 from .settings import MIN_VOICES, DoorSettings, Settings, load_settings, validated
@@ -273,6 +274,6 @@ class Verifier:
             record = Record.new(name, len(recordings), seconds, door, cards)
             self.profiles.save(key, record, profile, acoustics)  # first, so that a daemon finds it
             self.store.write(
-                record, (as_wav(recording.pcm) for recording in recordings), shelf, former
+                record, (partial(write_wav, own.pcm) for own in recordings), shelf, former
             )
         return record

@@ -2,7 +2,10 @@
 
 import argparse
 import asyncio
+import gc
 import logging
+import os
+import sys
 from pathlib import Path
 from typing import NoReturn
 
@@ -10,6 +13,8 @@ from ...cli.common import run
 from ...errors import SettingsError
 from ...settings import SYSTEM_CONFIG, find_config
 from ..ops.systemd import until_stopped
+
+_RESTARTED = "STREAMVER_RESTARTED"
 
 
 def main() -> NoReturn:
@@ -26,12 +31,23 @@ def main() -> NoReturn:
             from .check import check
 
             return asyncio.run(check(args.config))
+        from ...dsp.kernel import start_without_scipy
         from ..service import Service
 
-        asyncio.run(until_stopped(Service(args.config).run()))
+        start_without_scipy()
+        asyncio.run(until_stopped(Service(args.config, _shed_memory).run()))
         return None
 
     run("streamverd", serve, logging.INFO)
+
+
+def _shed_memory() -> None:
+    """The compiler keeps 150 MB, so after compiling start again, from its cache."""
+    from ...dsp.kernel import has_compiled
+
+    if has_compiled() and not os.environ.get(_RESTARTED):
+        os.execve(sys.executable, sys.orig_argv, os.environ | {_RESTARTED: "1"})
+    gc.freeze()  # or every full collection would hold up the doors to look at numba's objects
 
 
 if __name__ == "__main__":

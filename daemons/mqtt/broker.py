@@ -15,6 +15,7 @@ import aiomqtt
 
 from ...errors import SettingsError, StreamverError
 from ...settings import MqttSettings
+from .link import Link
 
 RETRY_SECONDS = 0.5
 LINK_TIMEOUT_SECONDS = 3
@@ -73,11 +74,15 @@ class Broker:
         """Equal for brokers that would connect alike."""
         return self._settings, self._password
 
-    def connect(
-        self, handler: Handler | None = None, will: aiomqtt.Will | None = None
-    ) -> aiomqtt.Client:
+    def connect(self, handler: Handler | None = None) -> aiomqtt.Client:
         """A client to enter. Messages go to `handler` as they are read, if there is one."""
-        return self._client(aiomqtt.Client, aiomqtt.ProtocolVersion.V311, handler, will)
+        return self._client(aiomqtt.Client, aiomqtt.ProtocolVersion.V311, handler)
+
+    def link(self, receive: Callable[[str, bytes, bool], None], will: aiomqtt.Will) -> Link:
+        """The daemon's client, to enter."""
+        link = self._client(Link, aiomqtt.ProtocolVersion.V311, None, will)
+        link.receive = receive
+        return link
 
     @asynccontextmanager
     async def connect_strictly(self, handler: Handler | None = None) -> AsyncIterator[StrictClient]:
@@ -161,11 +166,7 @@ async def until_lost(client: aiomqtt.Client) -> None:
 
 
 def _handing_to(handler: Handler) -> type[asyncio.Queue[aiomqtt.Message]]:
-    """A queue that holds nothing.
-
-    aiomqtt's iterator costs more per message than scoring it. Without a queue, a backlog stays
-    with the broker, which bounds it.
-    """
+    """A queue that holds nothing, so that it cannot grow."""
 
     class Direct(asyncio.Queue[aiomqtt.Message]):
         def put_nowait(self, item: aiomqtt.Message) -> None:

@@ -2,13 +2,10 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor, Future
-from contextlib import suppress
 
-import aiomqtt
 import msgspec
 
 from ...dsp.arrays import Floats
@@ -18,6 +15,7 @@ from ...scoring.step import Rescoring
 from ...settings import topic
 from ..door.outlet import Outcome, Reply, Spoken
 from .heartbeat import Presence
+from .link import Link
 
 MAX_PENDING_SCORES = 2_000
 
@@ -30,7 +28,7 @@ class Outbox:
 
     def __init__(
         self,
-        client: aiomqtt.Client,
+        client: Link,
         presence: Presence,
         executor: Executor,
         want: Callable[[str | None], None],
@@ -40,7 +38,6 @@ class Outbox:
         self._client, self._presence = client, presence
         self._executor, self._want, self._note, self._say = executor, want, note, say
         self._loop = asyncio.get_running_loop()
-        self._unsent: set[asyncio.Task[None]] = set()
         self.rescorings: dict[Future[Floats], float] = {}  # and when each was asked
         self.is_open = True
 
@@ -64,7 +61,7 @@ class Outbox:
 
     def score(self, door: str, score: Score) -> None:
         """Publish how an attempt is going, unless the broker cannot keep up."""
-        if len(self._unsent) < MAX_PENDING_SCORES:
+        if self._client.n_unsent() < MAX_PENDING_SCORES:
             self.publish(topic(door, "score"), msgspec.json.encode(score))
 
     def decide(self, door: str, outcome: Outcome) -> bool:
@@ -108,21 +105,12 @@ class Outbox:
     def publish(self, name: str, payload: bytes, qos: int = 0, retain: bool = False) -> None:
         """Send a message, or lose it with the connection."""
         if self.is_open:
-            # Tasks start in the order in which they are made, and none waits for the one before.
-            self._unsent.add(task := self._loop.create_task(self._send(name, payload, qos, retain)))
-            task.add_done_callback(self._unsent.discard)
+            self._client.send(name, payload, qos, retain)
 
     async def flush(self) -> None:
         """Give what is unsent a moment to leave."""
-        if self._unsent:
-            await asyncio.wait(self._unsent, timeout=1)
+        await self._client.flush(1)
 
     def close(self) -> None:
-        """Send nothing more, now or later."""
+        """Send nothing more."""
         self.is_open = False
-        for task in self._unsent:
-            task.cancel()
-
-    async def _send(self, name: str, payload: bytes, qos: int, retain: bool) -> None:
-        with suppress(aiomqtt.MqttError):  # the session notices a lost link by itself
-            await self._client.publish(name, payload, qos, retain, timeout=math.inf)

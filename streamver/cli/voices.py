@@ -162,8 +162,10 @@ def calibrate(args: Namespace) -> None:
 
 
 def _verifier(args: Namespace) -> "Verifier":
+    from ..dsp.kernel import start_without_scipy
     from ..verifier import Verifier
 
+    start_without_scipy()
     return Verifier(settings=settings_of(args))
 
 

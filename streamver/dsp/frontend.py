@@ -58,11 +58,19 @@ class FrontEnd:
         features = np.concatenate([unscaled.frames(pcm).features for pcm in recordings])
         return replace(unscaled, scale=1 / features.std(0))
 
-    def frames(self, pcm: Pcm) -> Frames:
-        """The speech in a whole recording."""
-        pieces = cut_into_pieces(pcm, self.settings.rate)
-        heard = [FrameStream(self).push(_whole_steps(piece, self.settings)) for piece in pieces]
-        return Frames(*map(np.concatenate, zip(*heard, strict=True)))
+    def frames(self, pcm: Pcm, every: int = 1) -> Frames:
+        """The speech in a whole recording. Features are kept for about one in `every` pieces."""
+        heard: list[Frames] = []
+        is_speech = []
+        for n, piece in enumerate(cut_into_pieces(pcm, self.settings.rate)):
+            steps = _whole_steps(piece, self.settings)
+            if n % every and len(heard[-1].features):
+                is_speech.append(SpeechStream(self.settings, bool(self.cleans)).push(steps)[1])
+            else:
+                heard.append(FrameStream(self).push(steps))
+                is_speech.append(heard[-1].is_speech)
+        features, bands, _ = zip(*heard, strict=True)
+        return Frames(*map(np.concatenate, (features, bands, is_speech)))
 
 
 class FrameStream:

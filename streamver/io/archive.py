@@ -1,7 +1,6 @@
 """Model files: a versioned JSON header and named arrays in one .npz, with no pickle."""
 
 import hashlib
-import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from ..errors import ModelError
 from .files import replacing
 
 Arrays = dict[str, NDArray[Any]]
+Layout = dict[str, tuple[str, tuple[int, ...]]]  # each array's type and shape
 Json = dict[str, Any]
 Reader = Callable[[Json, Arrays], Json]  # from a stored header to the current form
 H = TypeVar("H", bound=msgspec.Struct)
@@ -31,17 +31,18 @@ def save(path: Path, version: int, header: msgspec.Struct, arrays: Arrays, mode:
 def load(path: Path, header_type: type[H], readers: Mapping[int, Reader]) -> tuple[H, Arrays]:
     """Read a model file with the reader for its format; the zip's checksums notice damage."""
     try:
-        with zipfile.ZipFile(path) as listing:
-            if sum(member.file_size for member in listing.infolist()) > MAX_BYTES:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as content:
+            assert content.zip
+            if sum(member.file_size for member in content.zip.infolist()) > MAX_BYTES:
                 raise ModelError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB")
-        with np.load(path, allow_pickle=False) as content:
-            if (version := int(content["version"])) not in readers:
-                raise ModelError(f"{path} has format {version}; upgrade streamver to read it")
             arrays = dict(content)
-        del arrays["version"]
+        if (version := int(arrays.pop("version"))) not in readers:
+            raise ModelError(f"{path} has format {version}; upgrade streamver to read it")
         stored = msgspec.json.decode(arrays.pop("header").tobytes())
         header = msgspec.convert(readers[version](stored, arrays), header_type)
-        if not all(np.isfinite(array).all() for array in arrays.values()):
+        if not all(
+            np.isfinite(array).all() for array in arrays.values() if array.dtype.kind not in "iub"
+        ):
             raise ValueError("it holds numbers that are not finite")
     except OSError as error:
         raise ModelError(f"cannot read the model {path}: {error.strerror or error}") from error
@@ -75,3 +76,19 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
     """Undo `nest`."""
     start = f"{prefix}/"
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
+
+
+def packed(arrays: Arrays) -> tuple[Layout, NDArray[np.uint8]]:
+    """Arrays end to end, since numpy takes longer to open a small one than to read it."""
+    layout = {name: (own.dtype.str, own.shape) for name, own in arrays.items()}
+    parts = (own.tobytes() + bytes(-own.nbytes % 8) for own in arrays.values())
+    return layout, np.frombuffer(b"".join(parts), np.uint8)
+
+
+def unpacked(layout: Layout, content: NDArray[np.uint8]) -> Arrays:
+    """Undo `packed`."""
+    arrays, start = {}, 0
+    for name, (kind, shape) in layout.items():
+        arrays[name] = own = np.ndarray(shape, kind, content, start)
+        start += own.nbytes + -own.nbytes % 8
+    return arrays

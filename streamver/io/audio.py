@@ -4,6 +4,7 @@ import io
 import wave
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,11 +73,16 @@ def duration(source: Source) -> float:
         return decoder.stated_seconds or sum(map(len, decoder.blocks())) / decoder.rate
 
 
-def as_wav(pcm: Pcm) -> bytes:
-    """The content of a WAV file for audio at RATE."""
-    with wave.open(file := io.BytesIO(), "wb") as wav:
+def write_wav(pcm: Pcm, file: IO[bytes]) -> None:
+    """Write audio at RATE, without a copy of it."""
+    with wave.open(file, "wb") as wav:
         wav.setparams((1, 2, RATE, len(pcm), "NONE", ""))
         wav.writeframes(np.ascontiguousarray(pcm).data)
+
+
+def as_wav(pcm: Pcm) -> bytes:
+    """The content of a WAV file for audio at RATE."""
+    write_wav(pcm, file := io.BytesIO())
     return file.getvalue()
 
 

@@ -9,7 +9,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from ..dsp.arrays import Floats
+from ..dsp.arrays import Floats, Pcm
 from ..dsp.frontend import FrontEnd
 from ..errors import ModelError
 from ..io import archive
@@ -27,6 +27,12 @@ VERSION = 2
 DATA = Path(__file__).parents[1] / "data"
 BUNDLED = DATA / "background.npz"
 BUNDLED_WITH_0_2 = DATA / "background-0.2.npz"
+
+
+def probe_speech() -> Pcm:
+    """A few seconds of a synthetic voice, as bare samples so that no decoder need be loaded."""
+    speech: Pcm = np.load(DATA / "probe.npy")
+    return speech
 
 
 class Header(msgspec.Struct, frozen=True):

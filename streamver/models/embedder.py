@@ -11,8 +11,8 @@ import numpy as np
 from ..dsp.arrays import Floats, Pcm
 from ..dsp.pcm import FULL_SCALE
 from ..errors import ModelError
-from ..io.audio import RATE, read_file
-from .background import DATA
+from ..io.audio import RATE
+from .background import probe_speech
 
 try:
     import kaldi_native_fbank
@@ -80,7 +80,7 @@ class Embedder:
 
     def probe(self) -> Floats:
         """Its embeddings of two fixed clips, by which the model is known under any name."""
-        clips = np.split(read_file(DATA / "probe.flac"), 2)  # lossless: lossy decoders differ
+        clips = np.split(probe_speech(), 2)
         return np.concatenate([self.embed(clip) for clip in clips])
 
     def pooling_probe(self) -> Floats:
@@ -88,4 +88,4 @@ class Embedder:
 
         Runtimes differ in how they average over such a window; `probe`'s clips fill it exactly.
         """
-        return self.embed(read_file(DATA / "probe.flac")[: RATE * 6 // 5])
+        return self.embed(probe_speech()[: RATE * 6 // 5])

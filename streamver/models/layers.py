@@ -42,12 +42,19 @@ def _as_integers(inputs: Floats) -> tuple[Ints, np.float32]:
 def _dense(layer: Records, inputs: Floats, outputs: Floats, floor: float) -> None:
     """outputs = max(weights . inputs + bias, floor). Integer products take half the time."""
     integers, step = _as_integers(inputs)
+    totals, last = np.empty(len(layer) + 3, np.int32), len(layer) - 1
+    for unit in range(0, len(layer), 4):  # so that an input is loaded once for four of them
+        w, x = layer[unit]["weights"], layer[min(unit + 1, last)]["weights"]
+        y, z = layer[min(unit + 2, last)]["weights"], layer[min(unit + 3, last)]["weights"]
+        a = b = c = d = np.int32(0)
+        for n in range(len(w)):
+            value = np.int32(integers[n])
+            a, b = np.int32(a + value * w[n]), np.int32(b + value * x[n])  # they stay 32-bit
+            c, d = np.int32(c + value * y[n]), np.int32(d + value * z[n])
+        totals[unit], totals[unit + 1], totals[unit + 2], totals[unit + 3] = a, b, c, d
     for unit in range(len(layer)):
-        weights, total = layer[unit]["weights"], np.int32(0)
-        for n in range(len(weights)):
-            total = np.int32(total + np.int32(integers[n]) * np.int32(weights[n]))  # stays 32-bit
-        value = np.float32(total) * step * layer[unit]["step"] + layer[unit]["bias"]
-        outputs[unit] = max(value, np.float32(floor))
+        output = np.float32(totals[unit]) * step * layer[unit]["step"] + layer[unit]["bias"]
+        outputs[unit] = max(output, np.float32(floor))
 
 
 @kernel

@@ -50,11 +50,11 @@ class SharedSearch:
     ) -> Alignment:
         """Add each model's log-likelihood ratio for `frames` to `totals`."""
         rows, nodes, shares, _ = alignment = self._tree.align(frames, self._beam)
-        visited, sums = _sum_per_node(
+        visited, sums, step = _sum_per_node(
             frames, rows, nodes, shares, self._tree.means, self._inverse_deviations, self._width
         )
         for bank, total in zip(banks, totals, strict=True):
-            _add_products(visited, sums, bank.rows, bank.steps, total)
+            _add_products(visited, sums, step, bank.rows, bank.steps, total)
         return alignment
 
 
@@ -67,8 +67,11 @@ def _sum_per_node(
     means: Floats,
     inverse_deviations: Floats,
     width: int,
-) -> tuple[Ints, Floats]:
-    """The distinct nodes of an alignment, and for each, sum_t share (x_t - mean) / deviation."""
+) -> tuple[Ints, Ints, float]:
+    """The distinct nodes of an alignment, and for each, sum_t share (x_t - mean) / deviation.
+
+    The sums are int16 multiples of a step, so small that _GROUP of their products fit in 32 bits.
+    """
     places = np.full(len(means), -1, np.int32)
     visited = np.zeros(min(len(nodes), len(means)) + _GROUP, np.int32)
     sums = np.zeros((len(visited), width), np.float32)
@@ -81,14 +84,24 @@ def _sum_per_node(
         total, frame, share = sums[places[k]], frames[rows[entry]], shares[entry]
         for d in range(len(frame)):
             total[d] += share * (frame[d] - means[k, d]) * inverse_deviations[k, d]
-    return visited[: n_visited + -n_visited % _GROUP], sums  # padded with sums of zero
+    n_visited += -n_visited % _GROUP  # padded with sums of zero
+    flat, widest = sums[:n_visited].ravel(), np.float32(1e-12)
+    for total in sums[:n_visited]:
+        square = np.float32(0)
+        for d in range(width):
+            square += total[d] * total[d]
+        widest = max(widest, square)
+    step, integers = np.sqrt(widest) / np.float32(32_000), np.empty(len(flat), np.int16)
+    for n in range(len(flat)):
+        integers[n] = np.int16(np.rint(flat[n] / step))
+    return visited[:n_visited], integers.reshape(n_visited, width), float(step)
 
 
 @kernel
 def _add_products(
-    visited: Ints, sums: Floats, rows: Records, steps: Floats, totals: Floats
+    visited: Ints, sums: Ints, step: float, rows: Records, steps: Floats, totals: Floats
 ) -> None:
-    """totals[m] += step_m sum_k sums_k . offset_{k, m}."""
+    """totals[m] += step step_m sum_k sums_k . offset_{k, m}."""
     for at in range(0, len(visited), _GROUP):
         w, x, y, z = sums[at], sums[at + 1], sums[at + 2], sums[at + 3]
         nodes = (
@@ -100,7 +113,7 @@ def _add_products(
         for m in range(len(steps)):
             a, b = nodes[0][m]["offset"], nodes[1][m]["offset"]
             c, d = nodes[2][m]["offset"], nodes[3][m]["offset"]
-            product = np.float32(0)
+            product = np.int32(0)
             for n in range(len(a)):
-                product += w[n] * a[n] + x[n] * b[n] + y[n] * c[n] + z[n] * d[n]
-            totals[m] += steps[m] * product
+                product = np.int32(product + w[n] * a[n] + x[n] * b[n] + y[n] * c[n] + z[n] * d[n])
+            totals[m] += step * steps[m] * product

@@ -19,7 +19,7 @@ from .snapshot import Fault, Member, Snapshot
 from .store import SHELVES, Record, Shelf, Stamp, Store
 
 _RETRY_SECONDS = 5.0
-_VERSION = 3
+_VERSION = 4
 
 
 class _Origin(msgspec.Struct):
@@ -27,6 +27,7 @@ class _Origin(msgspec.Struct):
 
     revision: str
     maker: str
+    layout: archive.Layout
 
 
 class ProfileCache:
@@ -108,8 +109,9 @@ class ProfileCache:
         arrays |= archive.nest("acoustics", acoustics._asdict())
         arrays |= archive.nest("wide", profile.wide._asdict())
         arrays |= archive.nest("narrow", profile.narrow._asdict())
-        origin = _Origin(record.revision, self._profiler.identity)
-        archive.save(self._store.cache_path(key), _VERSION, origin, arrays, 0o600)
+        layout, content = archive.packed(arrays)
+        origin = _Origin(record.revision, self._profiler.identity, layout)
+        archive.save(self._store.cache_path(key), _VERSION, origin, {"content": content}, 0o600)
 
     def _known(self, key: str, stamp: Stamp) -> Member | Fault | None:
         if (member := self._members.get(key)) and member.stamp == stamp:
@@ -150,7 +152,8 @@ class ProfileCache:
         with suppress(ModelError, KeyError, TypeError):
             path, readers = self._store.cache_path(key), {_VERSION: archive.as_stored}
             origin, arrays = archive.load(path, _Origin, readers)
-            if origin == _Origin(record.revision, self._profiler.identity):
+            if (origin.revision, origin.maker) == (record.revision, self._profiler.identity):
+                arrays = archive.unpacked(origin.layout, arrays["content"])
                 wide, narrow = (Traits(**archive.under(b, arrays)) for b in ("wide", "narrow"))
                 profile = Profile(archive.under("model", arrays), arrays["z_norm"], wide, narrow)
                 return profile, Acoustics(**archive.under("acoustics", arrays))

@@ -63,7 +63,7 @@ def check_one_voice(prints: Sequence[Floats], constants: Constants) -> None:
 def _clipped_share(recording: Recording) -> float:
     """The share of the speech near its peak, which also finds clipping that was turned down."""
     heights, offset = np.zeros(1 << 16), round(recording.pcm.mean())  # some microphones have one
-    for block in np.array_split(recording.pcm, 1 + len(recording.pcm) // (1 << 20)):
+    for block in np.array_split(recording.pcm, 1 + len(recording.pcm) // (1 << 18)):
         heights += np.bincount(np.abs(block.astype(np.int32) - offset), minlength=len(heights))
     louder = heights[::-1].cumsum()[::-1] / (recording.speech_seconds * RATE)
     peak = np.flatnonzero(louder >= 0.001)[-1]

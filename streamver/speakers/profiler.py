@@ -22,6 +22,7 @@ from .checks import check_one_voice, check_sound, check_speed
 from .recording import Recording
 
 _REVISION = 4  # raise it when profiles are made differently, so that caches are rebuilt
+_THINNED = 600 * RATE  # of a longer recording, this much is taken from all through it
 _NARROW_RATE = 8_000
 _NARROW_SECONDS = 120  # of each recording, for the narrow-band traits
 
@@ -43,7 +44,8 @@ class Profiler:
         """Find the speech in audio that is at the store's rate."""
         frontend = self._background.frontend
         rate = frontend.settings.rate
-        return Recording(pcm, frontend.frames(pcm if rate == RATE else convert(pcm, RATE, rate)))
+        own, every = pcm if rate == RATE else convert(pcm, RATE, rate), len(pcm) // _THINNED + 1
+        return Recording(pcm, frontend.frames(own, every))
 
     def profile(self, *audio: Pcm, is_site: bool = False) -> Profile:
         """Sum up recordings at the store's rate: one person's, or one for each voice of a site."""

@@ -22,10 +22,10 @@ import stat
 import time
 import uuid
 import zipfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import IO, Annotated, Literal, NamedTuple, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -35,6 +35,7 @@ from ..io.files import PARTIAL, adopt, replacing, sync_folder
 from .history import History, Person
 
 Shelf = Literal["speakers", "sites"]
+Wav = bytes | Callable[[IO[bytes]], None]  # a file's content, or what writes it
 Stamp = tuple[int, int, int, int]  # changes whenever a file does, even in place
 
 VERSION = 1
@@ -175,7 +176,7 @@ class Store:
     def write(
         self,
         record: Record,
-        wavs: Iterable[bytes],
+        wavs: Iterable[Wav],
         shelf: Shelf = "speakers",
         former: Iterable[bytes] = (),
     ) -> None:
@@ -184,7 +185,8 @@ class Store:
         with replacing(path) as file, zipfile.ZipFile(file, "w") as entry:
             entry.writestr("record.json", msgspec.json.encode(record))
             for n, wav in enumerate(wavs):
-                entry.writestr(f"{n}.wav", wav)
+                with entry.open(f"{n}.wav", "w") as member:
+                    wav(member) if callable(wav) else member.write(wav)
             for name, content in zip(_FORMER_FILES, former, strict=False):
                 if content:
                     entry.writestr(name, content)
