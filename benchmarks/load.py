@@ -109,6 +109,7 @@ class Crowd:
 
     def _talk(self, door, packet_ms, claim, rest_packets):
         size, seq = RATE * packet_ms // 1000, itertools.count()
+        yield from range(self.doors.index(door) * 97 % (2_000 // packet_ms))  # not all in step
         while True:
             owner, pcm = next(self._clips)
             attempt, visit = str(len(self.visits)), Visit(door, time.perf_counter())

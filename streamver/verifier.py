@@ -182,7 +182,8 @@ class Verifier:
         self, member: Member, peers: Sequence[Member], site: Member | None, door: str | None
     ) -> Candidates:
         """The one candidate of an attempt with a name. The latest few are kept."""
-        key = door, *(own.stamp if own else None for own in (member, site, *peers))
+        at_door = tuple(door is not None and peer.record.door == door for peer in peers)
+        key = at_door, *(own.stamp if own else None for own in (member, site, *peers))
         if key not in self._claimed:
             if len(self._claimed) >= _MAX_CLAIMED:
                 self._claimed.clear()

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
-import msgpack
 import msgspec
 import numpy as np
 from msgspec import UNSET, Meta, UnsetType
@@ -61,7 +60,7 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def encode(self) -> bytes:
         """The payload in the msgpack format."""
-        return bytes(msgpack.packb(msgspec.to_builtins(self, builtin_types=(bytes,))))
+        return msgspec.msgpack.encode(self)
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -98,26 +97,27 @@ def read_claim(payload: bytes) -> Claim:
 
 def audio_reader(door: DoorSettings) -> Callable[[bytes], Packet]:
     """The function that reads this door's audio payloads."""
-    fields = {"msgpack": msgpack.unpackb, "pcm": partial(_raw, door.rate), "hermes": _wav}
-    return partial(_read_audio, fields[door.format])
+    readers = {"pcm": partial(_raw, door.rate), "hermes": _wav}
+    return partial(_read_audio, readers.get(door.format, msgspec.msgpack.Decoder(Packet).decode))
 
 
-def _read_audio(fields: Callable[[bytes], object], payload: bytes) -> Packet:
+def _read_audio(read: Callable[[bytes], Packet], payload: bytes) -> Packet:
     if len(payload) > MAX_PACKET_BYTES:
         raise BadPacketError(f"a packet may have {MAX_PACKET_BYTES} bytes at most")
     try:
-        return msgspec.convert(fields(payload), Packet, builtin_types=(bytes,))
+        return read(payload)
     except msgspec.ValidationError as error:
         raise BadPacketError(error) from error
-    except (ValueError, TypeError, RuntimeError) as error:
+    except (ValueError, TypeError, RuntimeError, msgspec.DecodeError) as error:
         raise BadPacketError("not in the door's `format`") from error
 
 
-def _raw(rate: int | None, payload: bytes) -> object:
-    return {"seq": None, "rate": rate, "pcm": payload}
+def _raw(rate: int | None, payload: bytes) -> Packet:
+    fields = {"seq": None, "rate": rate, "pcm": payload}
+    return msgspec.convert(fields, Packet, builtin_types=(bytes,))
 
 
-def _wav(payload: bytes) -> object:
+def _wav(payload: bytes) -> Packet:
     """Satellites misstate their lengths, so a length that cannot be right is ignored."""
     wav = riff.read_header(payload)
     if (wav.encoding, wav.bits) != (riff.PCM, 16) or not wav.channels or payload[:4] != b"RIFF":

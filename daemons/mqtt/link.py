@@ -7,6 +7,7 @@ mosquitto notice if either library changes.
 
 import asyncio
 import io
+import socket
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,6 +30,7 @@ class Link(aiomqtt.Client):
         paho: Any = self._client
         self._read_socket, self._read_packet = paho._sock_recv, paho.loop_read
         paho._sock_recv, paho.loop_read = self._read, self._read_packets
+        self._write_each, paho.loop_write = paho.loop_write, self._write_together
         self._received, self._n_received, self._may_read = io.BytesIO(), 0, False
         self._unsent: deque[MQTTMessageInfo] = deque()
 
@@ -53,6 +55,18 @@ class Link(aiomqtt.Client):
 
     def _on_message(self, client: Any, userdata: Any, message: MQTTMessage) -> None:
         self.receive(message.topic, bytes(message.payload), message.retain)
+
+    def _write_together(self) -> MQTTErrorCode:
+        """All that waits leaves in one TCP segment."""
+        is_many = len(self._unsent) > 2
+        self._cork(is_many, 1)
+        code: MQTTErrorCode = self._write_each()
+        self._cork(is_many, 0)
+        return code
+
+    def _cork(self, is_wanted: bool, value: int) -> None:
+        if is_wanted and isinstance(link := self._client.socket(), socket.socket):
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, value)
 
     def _read_packets(self) -> MQTTErrorCode:
         """Handle all that one read of the socket brings."""
