@@ -15,6 +15,7 @@ from streamver import Verifier
 from streamver.evaluation.trials import read_trials
 from streamver.io.audio import RATE, convert, read_file
 from streamver.training.corpus import find_talkers
+from tests import answers
 
 
 @dataclass
@@ -42,6 +43,19 @@ class Bench:
         for name, files in self.trials.enrolments.items():
             verifier.enrol_recordings(name, [read_file(file) for file in files])
         return verifier
+
+    @cached_property
+    def answerers(self):
+        """Enrolled people who can answer a challenge, from dev/words beside the corpus."""
+        speakers = answers.speakers(self.corpus.parent)[:20]
+        for own in speakers:
+            self.verifier.enrol(own.name, own.enrolment(), RATE)
+        return speakers
+
+    @property
+    def installed(self):
+        """The settings that `streamver install` adds, but for the challenge."""
+        return f'[decision]\nfalse_accept_rate = 0.001\n[confirm]\nmodel = "{self.campplus.absolute()}"\n'
 
     @cached_property
     def features(self):

@@ -1,5 +1,7 @@
 """The daemon: start-up, memory, latency and how many doors one core serves."""
 
+import signal
+
 import numpy as np
 
 from .load import crowd
@@ -21,29 +23,27 @@ def latency(own, packet_ms):
 def run(bench):
     with crowd(bench, 1) as own:
         cache = {"NUMBA_CACHE_DIR": str(bench.scratch / "kernels")}
-        cold = own.start_daemon(**cache)
-        compiling = own.process.memory_info().rss / 1e6
-        own.daemon.stop()
-        warm = own.start_daemon(**cache)
-        bench.show("Ready, with a warm kernel cache; without", f"{warm:.2f} s; {cold:.1f} s")
-        own.speak(40, 20)
-        resident = own.process.memory_info().rss / 1e6
-        bench.show(
-            "Resident with one door; after compiling", f"{resident:.0f} MB; {compiling:.0f} MB"
-        )
-        bench.show("1 door, 20 ms packets", latency(own, 20))
-    for n_doors, packet_ms in ((50, 20), (80, 20), (250, 100)):
-        with crowd(bench, n_doors) as own:
+        for start in "without a kernel cache", "with one":
+            seconds = own.start_daemon(**cache)
+            own.speak(10, 20)
+            resident = own.process.memory_info().rss / 1e6
+            bench.show(f"One door, {start}", f"ready in {seconds:.1f} s; {resident:.0f} MB")
+            own.daemon.stop(signal.SIGTERM)
+    for n_doors, packet_ms, seconds in (50, 20, 40), (200, 20, 14), (500, 100, 14):
+        with crowd(bench, n_doors, is_full=n_doors == 50) as own:
             own.start_daemon()
-            share = own.speak(10, packet_ms)
-            bench.show(
-                f"{n_doors} doors, {packet_ms} ms packets",
-                f"{share:.0%} of a core; {latency(own, packet_ms)}",
-            )
-    with crowd(bench, 80) as own:
+            own.speak(2, packet_ms)
+            share = own.speak(seconds, packet_ms)
+            name = f"{n_doors} doors, {packet_ms} ms packets"
+            bench.show(name, f"{share:.0%} of a core; {latency(own, packet_ms)}")
+    with crowd(bench, 200) as own:
         own.start_daemon()
-        share = own.speak(5, 20, claim=False)
-        bench.show(
-            "80 doors with no attempt, 20 ms packets",
-            f"{share:.0%} of a core; {share / 4e-3:.0f} us per packet",
-        )
+        own.speak(2, 20, claim=False)
+        share = own.speak(4, 20, claim=False)
+        bench.show("200 doors with no attempt", f"{share / 1e-2:.0f} us per packet")
+    assert bench.answerers
+    with crowd(bench, 30, is_full=True, settings=bench.installed, n_challenged=30) as own:
+        own.start_daemon()
+        share, resident = own.speak(90, 20), own.process.memory_info().rss / 1e6
+        bench.show("30 doors as installed", f"{share:.0%}, {resident:.0f} MB; {latency(own, 20)}")
+        bench.show("Their reasons", dict(own.reasons()))

@@ -8,13 +8,13 @@ from collections import Counter, defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import msgspec
 import numpy as np
 import paho.mqtt.client as mqtt
 import psutil
 from streamver.daemons.door.packets import Packet
 
 from streamver.dsp.fingerprint import Fingerprinter
+from streamver.dsp.pcm import as_pcm
 from streamver.io.audio import RATE
 from tests.daemons.rig import Mosquitto, Site
 
@@ -25,6 +25,7 @@ class Visit:
     claimed_at: float
     sent_at: list = field(default_factory=list)  # of each packet
     n_scores: int = 0
+    words: list | None = None  # once it has been prompted
     decisions: list = field(default_factory=list)  # (time, message)
 
 
@@ -54,14 +55,19 @@ class Sender:
 class Crowd:
     """Each door claims, speaks until it has a decision, rests, and claims again."""
 
-    def __init__(self, bench, site, n_doors, settings="", rules=""):
+    def __init__(self, bench, site, n_doors, settings="", n_challenged=0):
         self.doors, self.site = [f"d{n}" for n in range(n_doors)], site
-        self.settings = settings + "".join(f"[doors.{door}]\n{rules}" for door in self.doors)
+        self._challenged = self.doors[:n_challenged]
+        self.settings = settings + "".join(
+            f"[doors.{door}]\nchallenge = {str(door in self._challenged).lower()}\n"
+            for door in self.doors
+        )
         self.visits, self.states = {}, defaultdict(str)
         self._clips, self._names = (
             itertools.cycle(bench.clips),
             itertools.cycle(bench.trials.enrolments),
         )
+        self._answerers = itertools.cycle(bench.answerers if n_challenged else ())
         self.client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
         self.client.on_connect, self.client.on_message = self._on_connect, self._on_message
         self.client.reconnect_delay_set(0.2, 0.2)
@@ -114,16 +120,24 @@ class Crowd:
             owner, pcm = next(self._clips)
             attempt, visit = str(len(self.visits)), Visit(door, time.perf_counter())
             name = owner if len(self.visits) % 2 else next(self._names)
+            if speaker := door in self._challenged and next(self._answerers):
+                name = speaker.name if len(self.visits) % 2 else name
             if claim and self.client.is_connected():
                 self.visits[attempt] = visit
                 message = json.dumps({"speaker": name, "attempt": attempt}).encode()
                 self._sender.publish(f"streamver/{door}/claim", message)
+            if speaker:
+                while (
+                    visit.words is None
+                    and not visit.decisions
+                    and time.perf_counter() < visit.claimed_at + 1
+                ):
+                    yield
+                pcm = as_pcm(speaker.answer(visit.words or ["yes"], tail=12))
             for start in range(0, len(pcm), size):
                 if visit.decisions:
                     break
-                payload = msgspec.msgpack.encode(
-                    Packet(next(seq), RATE, pcm[start : start + size].tobytes())
-                )
+                payload = Packet(next(seq), RATE, pcm[start : start + size].tobytes()).encode()
                 visit.sent_at.append(time.perf_counter())
                 self._sender.publish(f"streamver/{door}/audio", payload)
                 yield
@@ -131,7 +145,9 @@ class Crowd:
 
     def _on_connect(self, client, *_):
         client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        client.subscribe([(f"streamver/+/{leaf}", 1) for leaf in ("status", "score", "decision")])
+        client.subscribe(
+            [(f"streamver/+/{leaf}", 1) for leaf in ("status", "prompt", "score", "decision")]
+        )
 
     def _on_message(self, client, data, message):
         now, (_, door, leaf), body = (
@@ -141,6 +157,8 @@ class Crowd:
         )
         if leaf == "status":
             self.states[door] = body["state"]
+        elif leaf == "prompt":
+            self.visits[body["attempt"]].words = body["words"]
         elif leaf == "score":
             self.visits[body["attempt"]].n_scores += 1
         else:
@@ -158,8 +176,8 @@ def fill_memory(bench, store):
 
 
 @contextmanager
-def crowd(bench, n_doors, store=None, is_full=False, **options):
-    store = store or bench.verifier.store.root
+def crowd(bench, n_doors, is_full=False, **options):
+    store = bench.verifier.store.root
     for file in [*store.glob("heard/*"), *store.glob("doors/*")]:  # each run starts afresh
         file.unlink()
     if is_full:

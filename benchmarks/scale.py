@@ -11,7 +11,7 @@ from .commands import measure
 def run(bench):
     scratch, store = bench.scratch, ("--store", bench.scratch / "large")
     speech = read_file(next(iter(bench.trials.enrolments.values()))[0])
-    for minutes in (6, 60):
+    for minutes in (12, 120):
         soundfile.write(long := scratch / "long.wav", np.resize(speech, minutes * 60 * RATE), RATE)
         bench.show(f"enrol, {minutes} minutes", measure("enrol", "ana", long, "--replace", *store))
         bench.show(f"verify, {minutes} minutes", measure("verify", "ana", long, *store))

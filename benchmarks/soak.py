@@ -1,4 +1,4 @@
-"""Twenty minutes of 50 doors, with a broker restart every two."""
+"""Twenty minutes of 50 doors with every guard on, and a broker restart every two."""
 
 import time
 from collections import Counter
@@ -6,11 +6,11 @@ from collections import Counter
 from .load import crowd
 
 ROUNDS, ROUND_SECONDS = 10, 120
-_ATTEMPT_SECONDS, _RECONNECT_SECONDS = 8.5, 2
+_ATTEMPT_SECONDS, _RECONNECT_SECONDS = 14.5, 2
 
 
 def run(bench):
-    with crowd(bench, 50) as own:
+    with crowd(bench, 50, settings=bench.installed, n_challenged=25) as own:
         own.start_daemon()
         outages, resident = [], []
         for turn in range(ROUNDS):

@@ -97,7 +97,10 @@ def read_claim(payload: bytes) -> Claim:
 
 def audio_reader(door: DoorSettings) -> Callable[[bytes], Packet]:
     """The function that reads this door's audio payloads."""
-    readers = {"pcm": partial(_raw, door.rate), "hermes": _wav}
+    readers: dict[str, Callable[[bytes], Packet]] = {
+        "pcm": partial(_raw, door.rate),
+        "hermes": _wav,
+    }
     return partial(_read_audio, readers.get(door.format, msgspec.msgpack.Decoder(Packet).decode))
 
 
