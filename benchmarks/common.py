@@ -55,7 +55,8 @@ class Bench:
     @property
     def installed(self):
         """The settings that `streamver install` adds, but for the challenge."""
-        return f'[decision]\nfalse_accept_rate = 0.001\n[confirm]\nmodel = "{self.campplus.absolute()}"\n'
+        model = self.campplus.absolute()
+        return f'[decision]\nfalse_accept_rate = 0.001\n[confirm]\nmodel = "{model}"\n'
 
     @cached_property
     def features(self):
