@@ -22,7 +22,7 @@ from .checks import check_one_voice, check_sound, check_speed
 from .recording import Recording
 
 _REVISION = 4  # raise it when profiles are made differently, so that caches are rebuilt
-_THINNED = 600 * RATE  # of a longer recording, this much is taken from all through it
+_THINNED = 240 * RATE  # of a longer recording, this much is taken from all through it
 _NARROW_RATE = 8_000
 _NARROW_SECONDS = 120  # of each recording, for the narrow-band traits
 
