@@ -4,6 +4,7 @@ import os
 import resource
 import subprocess
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from streamver import Verifier
+from streamver import EnrolmentError, Verifier
 from streamver.evaluation.trials import read_trials
 from streamver.io.audio import RATE, convert, read_file
 from streamver.training.corpus import find_talkers
@@ -47,10 +48,12 @@ class Bench:
     @cached_property
     def answerers(self):
         """Enrolled people who can answer a challenge, from dev/words beside the corpus."""
-        speakers = answers.speakers(self.corpus.parent)[:20]
-        for own in speakers:
-            self.verifier.enrol(own.name, own.enrolment(), RATE)
-        return speakers
+        enrolled = []
+        for own in answers.speakers(self.corpus.parent)[:24]:
+            with suppress(EnrolmentError):
+                self.verifier.enrol(own.name, own.enrolment(), RATE)
+                enrolled.append(own)
+        return enrolled
 
     @property
     def installed(self):
