@@ -168,6 +168,7 @@ class Crowd:
 def fill_memory(bench, store):
     """Full tapes for everyone, of speech played backwards so that none of it is a copy."""
     frames = np.concatenate([Fingerprinter(RATE).push(pcm[::-1].copy()) for _, pcm in bench.clips])
+    (store / "heard" / "nameless.recent").write_bytes(np.resize(frames, (1 << 14, 2)).tobytes())
     for file in (store / "speakers").iterdir():
         for kind, size in ("accepted", 1 << 16), ("refused", 1 << 14):
             (store / "heard" / f"{file.stem}.{kind}").write_bytes(

@@ -19,7 +19,7 @@ def fill(verifier, n_speakers):
     wav = as_wav(np.zeros(RATE, np.int16))
     with verifier.store.locked():
         for n in range(len(verifier.speakers()), n_speakers):
-            record = Record.new(f"copy {n}", 1, 1)
+            record = Record.new(f"copy {n}", [None], 1)
             verifier.profiles.save(key_of(record.name), record, member.profile, member.acoustics)
             verifier.store.write(record, [wav])
 

@@ -141,7 +141,7 @@ class Session:
             )
             old = self.statuses.get(name, Status("", self._id))
             counts = {fault: door.counts[fault] for fault in _FAULTS} if recount else old.packets
-            lockouts = self._lockouts(door, now) if door.ledger.streaks else ()
+            lockouts = self._lockouts(door, now) if door.guards.ledger.streaks else ()
             health, problems = door.intake.health(now), door.view.problems
             status = Status(state, self._id, detail, health, counts, problems, lockouts)
             if status != old:
@@ -281,7 +281,7 @@ class Session:
                 speakers[key].name if key in speakers else None,
                 round(epoch + streak.at + streak.locked_seconds),
             )
-            for key, streak in door.ledger.streaks.items()
+            for key, streak in door.guards.ledger.streaks.items()
             if streak.seconds_left(now)
         )
 

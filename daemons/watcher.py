@@ -15,7 +15,7 @@ from ..verifier import Verifier
 from .chronicle import Chronicle
 from .door import unlocking
 from .door.guards import Guards
-from .door.tapes import NAMELESS
+from .door.lockout import NAMELESS
 from .door.view import View
 
 _POLL_SECONDS = 0.25
@@ -136,7 +136,8 @@ class StoreWatcher:
                 *snapshot.sites,
                 *snapshot.faults,
             }
-        self._snapshot, *_ = snapshot, snapshot.peers, snapshot.cards  # made off the event loop
+        _ = snapshot.peers, snapshot.cards  # cached here, so that no door has to work them out
+        self._snapshot = snapshot
         self.chronicle.see(snapshot)
         problems = [*snapshot.problems, *faults.values(), *self.guards.damaged.copy().values()]
         problems += filter(None, [self.guards.trouble, self.chronicle.trouble])

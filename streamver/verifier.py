@@ -79,12 +79,12 @@ class Verifier:
         name = clean_name(name)
         key = key_of(name)
         stamp = self.check_enrolment(name, add=add, replace=replace)
-        former = Former()
+        former, doors = Former(), [door] * len(audio)
         cards: tuple[str, ...] = ()
         if stamp and add:
             with self.store.open(key) as entry:
                 audio, former = [*map(read_file, entry.wavs), *audio], entry.former
-                door, cards = door if entry.record.door == door else None, entry.record.cards
+                doors, cards = [*entry.record.doors, *doors], entry.record.cards
         elif stamp:
             with suppress(StoreError):  # a damaged entry can be replaced too
                 if old := self.profiles.member(key):
@@ -93,7 +93,7 @@ class Verifier:
         if stamp and add and not recordings[-1].speech_seconds:
             raise EnrolmentError("there is no speech in the recording to add")
         profile = self.engine.profiler.checked_profile(recordings)
-        record = self._keep(name, recordings, profile, "speakers", stamp, former, door, cards)
+        record = self._keep(name, recordings, profile, "speakers", stamp, former, doors, cards)
         with suppress(StoreError):  # the daemon notes it later, and reports the trouble
             self.store.update_history([record])
         return record
@@ -105,6 +105,9 @@ class Verifier:
             raise EnrolmentError("choose one of add and replace")
         if stamp and not (add or replace):
             raise EnrolmentError(f"{name!r} is enrolled already; use --add or --replace")
+        for other in () if stamp else self.store.survey()[0]:
+            if clean_name(name) in other.cards:
+                raise EnrolmentError(f"{name!r} is the number of {other.name!r}'s card")
         return stamp
 
     def calibrate(self, voices: Sequence[ArrayLike], rate: int, door: str | None = None) -> Record:
@@ -128,6 +131,7 @@ class Verifier:
             "sites",
             self.store.stamp(key_of(name, "sites"), "sites"),
             Former(),
+            [None] * len(recordings),
         )
 
     def forget_calibration(self, door: str | None = None) -> None:
@@ -262,7 +266,7 @@ class Verifier:
         shelf: Shelf,
         stamp: object,
         former: Former,
-        door: str | None = None,
+        doors: Sequence[str | None],
         cards: tuple[str, ...] = (),
     ) -> Record:
         """Store the recordings, unless the entry has changed since it had `stamp`."""
@@ -272,7 +276,7 @@ class Verifier:
             self.store.delete_leftovers()
             if self.store.stamp(key, shelf) != stamp:
                 raise StoreError(f"{name!r} was changed by another program meanwhile; try again")
-            record = Record.new(name, len(recordings), seconds, door, cards)
+            record = Record.new(name, doors, seconds, cards)
             self.profiles.save(key, record, profile, acoustics)  # first, so that a daemon finds it
             self.store.write(
                 record, (partial(write_wav, own.pcm) for own in recordings), shelf, former

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ...dsp.pcm import Downmixer
+from ...errors import AudioError
 from ..door.packets import Packet
 
 PATIENCE_SECONDS = 5.0  # for a device to open
@@ -41,6 +42,8 @@ async def packets_from(
                 if channels > 1:
                     pcm = downmix(np.frombuffer(pcm, np.int16).reshape(-1, channels)).tobytes()
                 yield Packet(seq, rate, pcm)
+        except (ValueError, asyncio.LimitOverrunError) as error:
+            raise StoppedError("its library has printed something") from error
         except asyncio.IncompleteReadError as error:
             raise StoppedError(complaint(await process.stderr.read())) from error
 
@@ -51,9 +54,12 @@ async def running(name: str, *words: object) -> AsyncIterator[asyncio.subprocess
     command = [sys.executable, "-P", str(Path(__file__).with_name(f"{name}.py")), *map(str, words)]
     pipe = asyncio.subprocess.PIPE
     # In its own session, so that Ctrl-C reaches only us.
-    process = await asyncio.create_subprocess_exec(
-        *command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-    )
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+    except (OSError, ValueError) as error:
+        raise AudioError(f"cannot start a process for the audio: {error}") from error
     try:
         yield process
     finally:

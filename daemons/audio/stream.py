@@ -15,6 +15,7 @@ from .programs import StoppedError, packets_from
 MAX_LATE_SECONDS = 1.0
 _SETTLING_SECONDS = 1.0
 _SILENCE_SECONDS = 3.0  # without live audio, after which it connects again
+_BARE = '; for bare G.711, set `format = "mulaw"` or "alaw"'
 _DRIFT = 0.002  # of a camera's clock against ours, at most
 
 
@@ -26,25 +27,23 @@ class Liveness:
     """
 
     def __init__(self) -> None:
-        self._seconds, self._edges = 0.0, deque[tuple[float, float]]()
+        self._seconds, self._heard_at, self._edge = 0.0, math.inf, math.inf
+        self._past: deque[tuple[float, float]] = deque()  # times, and the edge at each
 
     def is_live(self, seconds: float, now: float) -> bool:
         """Take note of `seconds` more audio."""
         self._seconds += seconds
-        delay, (then, edge) = (
-            now - self._seconds,
-            self._edges[-1] if self._edges else (now, math.inf),
+        delay, drift = now - self._seconds, _DRIFT * max(now - self._heard_at, 0)
+        self._heard_at, self._edge = now, min(self._edge + drift, delay)
+        if not self._past or now > self._past[-1][0] + 0.01:
+            self._past.append((now, self._edge))
+        while len(self._past) > 1 and self._past[1][0] <= now - _SETTLING_SECONDS:
+            self._past.popleft()
+        then, edge_then = self._past[0]
+        has_settled = (
+            then <= now - _SETTLING_SECONDS and edge_then - self._edge < MAX_LATE_SECONDS / 2
         )
-        edge = min(edge + _DRIFT * (now - then), delay)
-        if now > then + 0.01 or not self._edges:
-            self._edges.append((now, edge))
-        else:
-            self._edges[-1] = then, edge
-        while len(self._edges) > 1 and self._edges[1][0] <= now - _SETTLING_SECONDS:
-            self._edges.popleft()
-        then, earlier = self._edges[0]
-        has_settled = then <= now - _SETTLING_SECONDS and earlier - edge < MAX_LATE_SECONDS / 2
-        return has_settled and delay - edge <= MAX_LATE_SECONDS
+        return has_settled and delay - self._edge <= MAX_LATE_SECONDS
 
 
 async def receive(door: DoorSettings, block_ms: int) -> AsyncGenerator[Packet]:
@@ -67,9 +66,7 @@ async def receive(door: DoorSettings, block_ms: int) -> AsyncGenerator[Packet]:
     except TimeoutError as error:
         raise AudioError(f"{name} delivers no audio") from error
     except StoppedError as error:
-        advice = '; for bare G.711, set `format = "mulaw"` or "alaw"' * (
-            "Invalid data" in str(error)
-        )
+        advice = _BARE if "Invalid data" in str(error) else ""
         raise AudioError(f"cannot receive {name}: {error}{advice}") from error
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from ...cli import main as cli
 from ...cli.common import Add, settings_of, tell
+from ...errors import StreamverError
 from ...settings import Settings
 from . import setup
 
@@ -34,7 +35,9 @@ def _add_commands(add: Add) -> None:
     parser = add("unlock", _unlock, "end a lockout, and the stricter bound that failures bring")
     parser.add_argument("name", nargs="?", metavar="NAME", help="default: everyone at --door")
     parser.add_argument("--door", help="default: all doors")
-    parser.add_argument("--relearn", action="store_true", help="also forget the door's usual level")
+    parser.add_argument(
+        "--relearn", action="store_true", help="forget the door's usual level instead"
+    )
     setup.add_commands(add)
 
 
@@ -75,10 +78,15 @@ def _claim(args: Namespace) -> int:
 
 
 def _unlock(args: Namespace) -> None:
-    from ..door.unlocking import unlock
+    from ..door.unlocking import relearn, unlock
 
-    is_done = unlock(settings_of(args), args.name, args.door, args.relearn)
-    print("Unlocked." if is_done else "No daemon has answered. It will unlock when it starts.")
+    if not args.relearn:
+        is_done, done = unlock(settings_of(args), args.name, args.door), "Unlocked."
+    elif args.door and not args.name:
+        is_done, done = relearn(settings_of(args), args.door), "The door learns its level afresh."
+    else:
+        raise StreamverError("--relearn goes with --door DOOR, and no NAME")
+    print(done if is_done else "No daemon has answered. It will do this when it starts.")
 
 
 if __name__ == "__main__":

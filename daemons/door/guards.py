@@ -50,11 +50,12 @@ class Guards:
     def unlock(self, door: str, request: Unlock) -> None:
         """Do as `streamver unlock` has asked."""
         ledger = self.ledgers[door]
-        for key in [request.key] if request.key else list(ledger.streaks):
-            ledger.streaks.pop(key, None)
         if request.relearn_at:
             ledger.levels_db, ledger.relearnt_at = [], request.relearn_at
-        self.damaged.pop(door, None)
+        elif request.key:
+            ledger.streaks.pop(request.key, None)
+        else:
+            ledger.streaks.clear()
         self.changed.add(door)
 
     def keep_only(self, keys: Collection[str]) -> None:

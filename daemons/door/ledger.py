@@ -9,10 +9,8 @@ import msgspec
 
 from ...speakers.snapshot import Member
 from ...speakers.store import key_of
-from .lockout import Streak
-from .tapes import NAMELESS
+from .lockout import NAMELESS, Streak, key_or_nameless
 
-FAINT_DB = 14.0  # under the usual level
 _MAX_LEVELS = 200
 
 
@@ -38,13 +36,14 @@ class Ledger(msgspec.Struct, kw_only=True):
         """Under all names."""
         return sum(streak.strikes_left(now) for streak in self.streaks.values())
 
-    def usual_db(self, name: str | None, enrolled_here: Iterable[Member]) -> float | None:
-        """The median level of `name` at this door, or if that is not known, of everyone's."""
+    def usual_db(self, name: str, door: str, members: Iterable[Member]) -> float | None:
+        """The median level of `name` at this `door`, or if that is not known, of everyone's."""
         levels = self.levels_db + [
             (key_of(member.name), float(level))
-            for member in enrolled_here
+            for member in members
             if member.record.time > self.relearnt_at
-            for level in member.acoustics.levels_db
+            for own, level in zip(member.record.doors, member.acoustics.levels_db, strict=False)
+            if own == door and not math.isnan(level)
         ]
         key = key_or_nameless(name)
         known = [level for own, level in levels if own == key] or [level for _, level in levels]
@@ -76,8 +75,3 @@ class Ledger(msgspec.Struct, kw_only=True):
             ledger.streaks.setdefault(ledger.under_way, Streak()).fail(now, is_strike=True)
         ledger.under_way = None
         return ledger
-
-
-def key_or_nameless(name: str | None) -> str:
-    """What stands for a claim's name."""
-    return key_of(name) if name else NAMELESS

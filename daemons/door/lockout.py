@@ -4,6 +4,9 @@ import math
 
 import msgspec
 
+from ...speakers.store import key_of
+
+NAMELESS = "nameless"  # in place of a key
 FAILURES = 5
 FIRST_SECONDS = 60.0
 LONGEST_SECONDS = 900.0
@@ -64,3 +67,8 @@ def stricter(strikes_here: float, strikes_elsewhere: float, rate: float) -> floa
     """
     strikes = strikes_here + strikes_elsewhere / 4
     return min((1 + strikes / 2) ** 2, 100 * math.sqrt(rate))
+
+
+def key_or_nameless(name: str | None) -> str:
+    """What stands for a claim's name."""
+    return key_of(name) if name else NAMELESS

@@ -5,7 +5,6 @@ This is a synchronous state machine that is handed the time. Every attempt leave
 """
 
 import logging
-import math
 import uuid
 from collections import Counter
 from collections.abc import Callable
@@ -17,12 +16,12 @@ from ...attempt import Attempt
 from ...dsp.arrays import Floats
 from ...dsp.voice import Voice
 from ...errors import StreamverError
-from ...messages import AttemptId, Prompt, Reason, Score, Update, Verdict
+from ...messages import Prompt, Reason, Score, Update, Verdict
 from ...speakers.store import key_of
 from ...verifier import Verifier
+from .door_guards import DoorGuards
 from .guards import Guards
 from .intake import Intake, Recent
-from .ledger import FAINT_DB, Ledger, key_or_nameless
 from .listening import Listener
 from .outlet import Outcome, Outlet
 from .packets import BadPacketError, Claim, Packet, read_claim
@@ -58,23 +57,14 @@ class Door:
     ) -> None:
         self.name, self.verifier, self.settings = name, verifier, verifier.settings.door(name)
         self.counts, self.intake = memory.counts, Intake(memory.counts)
-        self._guards, self._replay, self._outlet, self._memory = (
-            guards,
-            guards.replay,
-            outlet,
-            memory,
-        )
-        frontend = verifier.engine.background.header.frontend
-        self._listener = Listener(frontend) if self.settings.mode == "listen" else None
+        self._outlet, self._memory, self._replay = outlet, memory, guards.replay
+        engine, listens = verifier.engine, self.settings.mode == "listen"
+        self.guards = DoorGuards(guards, name, listens, engine.decision.min_speech_seconds)
+        self._listener = Listener(engine.background.header.frontend) if listens else None
         self._hush: Callable[[], object] | None = None  # while the door itself is speaking
         self._visit: Visit | None = None
         self.view = View()
         self.barred: Reason | None = None
-
-    @property
-    def ledger(self) -> Ledger:
-        """What this door has learnt."""
-        return self._guards.ledgers[self.name]
 
     def is_unchanged_in(self, verifier: Verifier) -> bool:
         """Whether `verifier` would make this very door."""
@@ -115,7 +105,9 @@ class Door:
     def tick(self, now: float) -> None:
         """Let time pass, and take note of a new view."""
         paused = self._listener and self._listener.in_pause(now)
-        self._replay.end_run_on(self.name, math.inf if paused else now)
+        if paused:
+            self._replay.end_run_on(self.name)
+        self._replay.tick(self.name, now)
         if visit := self._visit:
             if now > visit.deadline:
                 self.abandon("timeout" if visit.audio else "no_audio", now)
@@ -152,27 +144,33 @@ class Door:
         if refusal:
             self._refuse(claim, refusal, now)
             return None
-        engine, name = self.verifier.engine, claim.speaker
-        words = engine.recogniser.draw() if self.settings.challenge else ()
-        seconds = engine.max_answer_seconds if words else engine.decision.max_seconds
-        self._visit = visit = Visit(
-            self._id_for(claim, now),
-            name,
-            started=now,
-            deadline=now + seconds + GRACE_SECONDS,
-            max_seconds=seconds,
-            words=words,
-            ends_at_pause=overheard and not words,
-            heard_before=self._replay.heard_so_far(name),
-            update=Update(name),
-        )
+        self._visit = visit = self._new_visit(claim, now)
+        visit.words = self.verifier.engine.recogniser.draw() if self.settings.challenge else ()
+        visit.ends_at_pause = overheard and not visit.words
+        visit.heard_before = self._replay.heard_so_far(visit.name)
         self.intake.begin_attempt()
         self._advance(visit, now)
         if self._visit:
-            self._outlet.prompt(self.name, Prompt(visit.id, words))
+            self._outlet.prompt(self.name, Prompt(visit.id, visit.words))
             if (device := self.settings.own_loudspeaker) is not None:
-                self._hush = self._outlet.speak(device, words, partial(self._spoken, visit))
+                self._hush = self._outlet.speak(device, visit.words, partial(self._spoken, visit))
         return self._visit
+
+    def _new_visit(self, claim: Claim, now: float) -> Visit:
+        engine = self.verifier.engine
+        attempt = uuid.uuid4().hex if claim.attempt is None else claim.attempt
+        self._memory.ids.add(attempt, now)
+        seconds = (
+            engine.max_answer_seconds if self.settings.challenge else engine.decision.max_seconds
+        )
+        return Visit(
+            attempt,
+            claim.speaker,
+            now,
+            now + seconds + GRACE_SECONDS,
+            seconds,
+            Update(claim.speaker),
+        )
 
     def _spoken(self, visit: Visit, was_played: bool, now: float) -> None:
         """The visitor's time starts when the door falls silent."""
@@ -193,7 +191,7 @@ class Door:
             return "undecided", "fault"
         if name and not self.settings.admits(name):
             return "reject", "not_allowed"
-        return ("reject", "locked_out") if self.ledger.locked_seconds(name, now) else None
+        return ("reject", "locked_out") if self.guards.ledger.locked_seconds(name, now) else None
 
     def _listen(self, listener: Listener, packet: Packet, now: float) -> None:
         slices = listener.slices(packet, now)
@@ -235,7 +233,7 @@ class Door:
         elif visit.candidates and visit.rate:
             engine, gallery = self.verifier.engine, visit.candidates.gallery
             rate = self.settings.false_accept_rate or engine.decision.false_accept_rate
-            stricter = self._guards.stricter(self.name, rate, now)
+            stricter = self.guards.stricter(rate, now)
             visit.attempt = engine.attempt(
                 gallery, visit.name, visit.rate, rate, visit.words, stricter
             )
@@ -269,9 +267,8 @@ class Door:
             visit.update = update
             if update.evidence is not None:
                 visit.trace.append((update.speech_seconds, update.evidence))
-            if len(visit.trace) == 1:  # from now on, cutting the power gains nothing
-                self.ledger.under_way = key_or_nameless(visit.name)
-                self._guards.changed.add(self.name)
+                if len(visit.trace) == 1:
+                    self.guards.scored(visit)
             if update.decision:
                 self._close(visit, now)
             else:
@@ -290,17 +287,11 @@ class Door:
         else:
             self._advance(visit, now, evidence)
 
-    def _unsound(self, visit: Visit, speaker: str, voice: Voice) -> Refusal | None:
-        """Why this audio must not let `speaker` in, however well it matches."""
+    def _objection(self, visit: Visit, speaker: str, voice: Voice) -> Refusal | None:
         assert visit.candidates
-        member = visit.candidates.members[speaker]
-        enrolled = {own.name: own for own in (member, *self.view.snapshot.peers)}.values()
-        usual = self.ledger.usual_db(
-            speaker, (own for own in enrolled if own.record.door == self.name)
-        )
-        if usual is not None and voice.levels_db()[0] < usual - FAINT_DB:
-            return "reject", "too_faint"
-        return ("reject", "replay") if self._replay.is_copy(member, visit, voice) else None
+        member, peers = visit.candidates.members[speaker], self.view.snapshot.peers
+        reason = self.guards.objection(visit, member, voice, peers)
+        return ("reject", reason) if reason else None
 
     def _last_check(self, visit: Visit, speaker: str, voice: Voice, now: float) -> Refusal | None:
         """Much may have changed since the claim. The disk comes first, the clock last."""
@@ -308,7 +299,7 @@ class Door:
         member, key = visit.candidates.members[speaker], key_of(speaker)
         if key in self.view.faults:
             return "undecided", "fault"
-        if refusal := self._unsound(visit, speaker, voice):
+        if refusal := self._objection(visit, speaker, voice):
             return refusal
         if self.verifier.store.stamp(key) != member.stamp:
             return "reject", "unknown_speaker"
@@ -320,13 +311,14 @@ class Door:
         return None
 
     def _close(self, visit: Visit, now: float, refusal: Refusal | None = None) -> None:
+        """End the visit with `refusal`, or as its attempt has decided if the guards agree."""
         update, attempt, is_scored = visit.update, visit.attempt, not refusal
         voice = attempt.voice() if attempt and attempt.voice and visit.trace else None
-        if not refusal and update.decision == "accept":
+        if is_scored and update.decision == "accept":
             assert voice
             refusal = self._last_check(visit, str(update.speaker), voice, now)
-        elif not refusal and update.reason == "not_proven" and visit.name and voice:
-            refusal = self._unsound(visit, visit.name, voice)  # the more telling reason
+        elif is_scored and update.reason == "not_proven" and visit.name and voice:
+            refusal = self._objection(visit, visit.name, voice)  # the more telling reason
         if refusal:
             update = update._replace(speaker=visit.name, decision=refusal[0], reason=refusal[1])
         self._visit, hush, self._hush = None, self._hush, None
@@ -336,37 +328,38 @@ class Door:
             visit.rescoring.cancel()  # or other doors would queue behind it
         if is_scored and attempt:
             self._publish_score(visit, attempt, update)
-        accepted = update.speaker if update.decision == "accept" else None
-        if not accepted:
-            self._count_failure(visit, update, now)
-        locked_seconds = self.ledger.locked_seconds(visit.name, now)
-        bound = attempt.test.accept_above if attempt else None
-        levels = voice.levels_db() if voice else ()
-        outcome = Outcome(visit.id, update, locked_seconds, visit.trace, bound, *levels)
-        if self._publish(outcome) and accepted:
-            self.ledger.streak(visit.name).succeed(now)
-            self.ledger.accept(accepted, outcome.level_db or 0.0)
-        elif accepted:
-            self._count_failure(visit, update, now)
-        self._replay.remember(self.name, visit, accepted)
-        if visit.trace:
-            self.ledger.under_way = None
-            self._guards.changed.add(self.name)
+        self._conclude(visit, update, voice, now)
         if self._listener and not self._listener.in_pause(now):
             self._listener.disarm(now)
 
-    def _count_failure(self, visit: Visit, update: Update, now: float) -> None:
-        if (visit.trace and update.reason != "unknown_speaker") or update.reason == "wrong_words":
-            enough = update.speech_seconds >= self.verifier.settings.decision.min_speech_seconds
-            had_chance = enough and update.reason not in ("wrong_words", "replay", "too_faint")
-            self.ledger.streak(visit.name).fail(now, had_chance, update.reason != "mismatch")
-            self.ledger.listens = bool(self._listener)
-            self._guards.changed.add(self.name)
+    def _conclude(self, visit: Visit, update: Update, voice: Voice | None, now: float) -> None:
+        """Publish the decision, and let the guards learn from it."""
+        is_accept, guards = update.decision == "accept", self.guards
+        if not is_accept:
+            guards.failed(visit, update, now)  # first, for the decision to tell of a lockout
+        locked_seconds = guards.ledger.locked_seconds(visit.name, now)
+        bound = visit.attempt.test.accept_above if visit.attempt else None
+        levels = voice.levels_db() if voice else ()
+        is_published = self._publish(
+            Outcome(visit.id, update, locked_seconds, visit.trace, bound, *levels)
+        )
+        if is_accept and is_published and levels:
+            guards.accepted(visit, str(update.speaker), levels[0], now)
+        elif is_accept:
+            guards.failed(visit, update, now)
+        self._replay.remember(self.name, visit, update.speaker, is_accept)
 
     def _refuse(self, claim: Claim, refusal: Refusal, now: float) -> None:
-        update = Update(claim.speaker, decision=refusal[0], reason=refusal[1])
-        seconds = self.ledger.locked_seconds(claim.speaker, now) * (refusal[1] == "locked_out")
-        self._publish(Outcome(self._id_for(claim, now), update, seconds))
+        """Answer a claim that starts no attempt."""
+        visit, (verdict, reason) = self._new_visit(claim, now), refusal
+        seconds = (
+            self.guards.ledger.locked_seconds(visit.name, now) if reason == "locked_out" else 0
+        )
+        self._publish(
+            Outcome(visit.id, visit.update._replace(decision=verdict, reason=reason), seconds)
+        )
+        if verdict == "reject" and not self._visit:
+            self._replay.turned_away(self.name, visit)
 
     def _publish_score(self, visit: Visit, attempt: Attempt, update: Update) -> None:
         bounds = attempt.test.reject_below, attempt.test.accept_above
@@ -376,8 +369,3 @@ class Door:
         is_published = self._outlet.decide(self.name, outcome)
         self.counts[str(outcome.update.decision) if is_published else "dropped"] += 1
         return is_published
-
-    def _id_for(self, claim: Claim, now: float) -> AttemptId:
-        attempt = uuid.uuid4().hex if claim.attempt is None else claim.attempt
-        self._memory.ids.add(attempt, now)
-        return attempt

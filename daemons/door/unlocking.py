@@ -14,6 +14,7 @@ from ...settings import Settings
 from ...speakers.history import Event
 from ...speakers.people import enrolled
 from ...speakers.store import Store, key_of
+from .lockout import key_or_nameless
 
 _SUFFIX = ".unlock"
 _PATIENCE_SECONDS = 2.0
@@ -23,29 +24,40 @@ class Unlock(msgspec.Struct, frozen=True):
     """What one door is to forget."""
 
     key: str | None = None  # whose failures; None: everyone's
-    relearn_at: float = 0.0  # if set, its usual level up to this time too
+    relearn_at: float = 0.0  # if set, its usual level up to this time instead
 
 
-def unlock(settings: Settings, name: str | None, door: str | None, relearn: bool = False) -> bool:
-    """Ask one door or all to forget failures; return whether a running daemon has done so."""
-    if door is None and (name is None or relearn):
-        raise StreamverError(
-            "--relearn needs --door DOOR" if name else "give a NAME, or --door DOOR"
-        )
+def unlock(settings: Settings, name: str | None, door: str | None, nameless: bool = False) -> bool:
+    """Ask one door or all to forget the failures of `name`, of the `nameless`, or else of all.
+
+    Return whether a running daemon has done so.
+    """
+    if door is None and name is None:
+        raise StreamverError("give a NAME, or --door DOOR")
+    store = Store(settings.store)
+    name = None if name is None else enrolled(store, name)
+    is_done = _ask(settings, door, Unlock(key_or_nameless(name) if name or nameless else None))
+    with suppress(StoreError):
+        store.history.add([Event(time.time(), "unlocked", door, name)])
+    return is_done
+
+
+def relearn(settings: Settings, door: str) -> bool:
+    """As `unlock`, for a door's usual level."""
+    return _ask(settings, door, Unlock(relearn_at=time.time()))
+
+
+def _ask(settings: Settings, door: str | None, request: Unlock) -> bool:
     if door is not None:
         settings.door(door)
     if not (doors := [door] if door else list(settings.doors)):
         raise SettingsError("the settings have no door; give the daemon's with --config")
     store = Store(settings.store)
-    name = None if name is None else enrolled(store, name)
-    request = Unlock(key_of(name) if name else None, time.time() * relearn)
     paths = [store.root / "doors" / f"{key_of(own)}.{uuid.uuid4().hex}{_SUFFIX}" for own in doors]
     with store.locked():
         for path in paths:
             with replacing(path) as file:
                 file.write(msgspec.json.encode(request))
-    with suppress(StoreError):
-        store.history.add([Event(time.time(), "unlocked", door, name)])
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while (is_waiting := any(map(Path.exists, paths))) and time.monotonic() < deadline:
         time.sleep(0.02)

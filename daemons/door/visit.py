@@ -23,10 +23,10 @@ class Visit:
     started: float
     deadline: float
     max_seconds: float
-    words: tuple[str, ...]  # of a challenge
-    ends_at_pause: bool
-    heard_before: Mapping[TapeId, Tape]
     update: Update
+    words: tuple[str, ...] = ()  # of a challenge
+    ends_at_pause: bool = False
+    heard_before: Mapping[TapeId, Tape] = field(default_factory=dict)
     attempt: Attempt | None = None
     candidates: Candidates | None = None
     rate: int = 0
@@ -46,6 +46,11 @@ class Visit:
         self.audio += packet.pcm[:room]
         self.rate = packet.rate
         self.has_ended |= packet.end or len(packet.pcm) > room
+
+    @property
+    def has_unread(self) -> bool:
+        """Whether `unread` would return anything."""
+        return len(self.audio) > self._n_read
 
     def unread(self) -> Pcm:
         """The audio that has come since the last call."""

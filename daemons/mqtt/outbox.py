@@ -51,7 +51,7 @@ class Outbox:
         async def say() -> None:
             try:
                 await self._say(device, words)
-            except (StreamverError, OSError) as error:
+            except StreamverError as error:
                 log.error("%s", error)
                 spoken(False, time.monotonic())
             else:

@@ -6,10 +6,13 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from ...speakers.people import lacks_voices
-from ..door.unlocking import unlock as ask_to_unlock
+from ...speakers.store import key_of
+from ..door import unlocking
 from ..mqtt.board import Row
 from .site import site
 from .wording import STATES, sentence
+
+_LATER = "The door service is not running. It will do this when it starts."
 
 pages = Blueprint("doors", __name__)
 
@@ -24,6 +27,7 @@ def index() -> ResponseReturnValue:
         site=own,
         rows=rows,
         has_people=bool(peers),
+        is_enrolled=lambda name: bool(own.store.stamp(key_of(name))),
         faults={door: list(_faults(door, row)) for door, row in rows.items()},
         problems={
             problem: 1 for row in rows.values() if row.status for problem in row.status.problems
@@ -35,10 +39,17 @@ def index() -> ResponseReturnValue:
 @pages.post("/unlock")
 def unlock() -> ResponseReturnValue:
     """End the lockouts of a name, of a door, or of a name at a door."""
-    name, door, relearn = (request.args.get(word) for word in ("name", "door", "relearn"))
-    is_done = ask_to_unlock(site().settings, name, door, bool(relearn))
-    done = "The door will learn its usual loudness afresh." if relearn else "The lockout has ended."
-    flash(done if is_done else "The door service is not running. It will do this when it starts.")
+    name, door, nameless = (request.args.get(word) for word in ("name", "door", "nameless"))
+    is_done = unlocking.unlock(site().settings, name, door, bool(nameless))
+    flash("The lockout has ended." if is_done else _LATER)
+    return redirect(url_for(".index"), 303)
+
+
+@pages.post("/doors/<door>/relearn")
+def relearn(door: str) -> ResponseReturnValue:
+    """Forget a door's usual level."""
+    is_done = unlocking.relearn(site().settings, door)
+    flash("The door will learn its usual loudness afresh." if is_done else _LATER)
     return redirect(url_for(".index"), 303)
 
 

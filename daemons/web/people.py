@@ -1,16 +1,19 @@
 """The pages about people."""
 
 import re
+from contextlib import suppress
 from tempfile import TemporaryFile
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 
+from ...errors import StoreError
 from ...speakers import people
 from ...speakers.history import Filter
 from ...speakers.store import Record
 from . import advice
 from .site import site
+from .wording import sentence
 
 _PER_PAGE = 30
 _N_RECENT = 10
@@ -39,7 +42,7 @@ def index() -> ResponseReturnValue:
         n_found=len(found),
         page=page,
         n_pages=n_pages,
-        people=list(zip(shown, advice.standings(site().store, shown), strict=True)),
+        people=list(zip(shown, _standings(shown), strict=True)),
     )
 
 
@@ -47,8 +50,9 @@ def index() -> ResponseReturnValue:
 def person(key: str) -> ResponseReturnValue:
     """How someone fares, and all that can be done for them."""
     record, store = record_of(key), site().store
-    (events,) = store.history.events(Filter(record.name), limit=_N_RECENT)
-    (standing,) = advice.standings(store, [record])
+    (standing,), events = _standings([record]), []
+    with suppress(StoreError):
+        (events,) = store.history.events(Filter(record.name), limit=_N_RECENT)
     return render_template("person.html", record=record, standing=standing, events=events)
 
 
@@ -74,6 +78,7 @@ def export(key: str) -> ResponseReturnValue:
 @pages.post("/<key>/remove")
 def remove(key: str) -> ResponseReturnValue:
     """Delete their recordings, and their name from the history."""
+    site().tasks.forget(url_for(".person", key=key))
     site().store.remove(record_of(key).name)
     flash("Removed, with their recordings.")
     return redirect(url_for(".index"), 303)
@@ -82,3 +87,12 @@ def remove(key: str) -> ResponseReturnValue:
 def record_of(key: str) -> Record:
     """Pages name people by key, so that no name has to be part of a path."""
     return site().records().get(key) or abort(404, "Nobody like that is enrolled.")
+
+
+def _standings(records: list[Record]) -> list[advice.Standing]:
+    """A damaged history must not keep anyone from being removed."""
+    try:
+        return advice.standings(site().store, records)
+    except StoreError as error:
+        flash(sentence(str(error)), "bad")
+        return [advice.Standing(0, 0, [])] * len(records)

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import aiomqtt
 from flask import current_app
+from msgspec.structs import replace
 
 from ...errors import StoreError, StreamverError
 from ...settings import Settings
@@ -32,9 +33,10 @@ class Site:
         return Store(self.settings.store)
 
     def reload(self) -> None:
-        """Follow the settings file. A faulty one leaves the old settings in force."""
+        """Follow the settings file, but for the store. A faulty one changes nothing."""
         try:
-            self.settings, self.settings_trouble = self._load_settings(), ""
+            self.settings = replace(self._load_settings(), store=self.settings.store)
+            self.settings_trouble = ""
         except StreamverError as error:
             self.settings_trouble = str(error)
 

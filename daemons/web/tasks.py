@@ -97,6 +97,13 @@ class Tasks:
         """The one that is under way."""
         return next((task for task in self.all.values() if task.is_running), None)
 
+    def forget(self, page: str) -> None:
+        """Drop those that are over and lead to `page`, since they name its person."""
+        with self._lock:
+            self.all = {
+                key: own for key, own in self.all.items() if own.is_running or own.onward != page
+            }
+
     def start(self, task: Task, work: Callable[[Task], list[str]]) -> None:
         """Run `work` in a thread."""
         with self._lock:

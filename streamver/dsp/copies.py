@@ -27,16 +27,21 @@ _CHANCE = 0.14  # the agreement, from -1 to 1, that counts for nothing
 _BEHIND = 0.7  # this share of the untrusted bits' agreement does too: a noise may come again
 _STRETCH_COST = 50.0
 _LEAST_SCORE, _LEAST_SHARE = 15.0, 0.08  # a copy has this score, and this share of the weight more
+_QUIET_TOO = 2.0  # times as much, counting quiet frames: a loud sound must not hide a copy
 
 
 def copy_score(query: Query, stored: Ints) -> float:
     """At 1 or more, the query is a copy of what is `stored`, (n_frames, 2) words."""
-    bits, masks = query
+    bits, masks, is_loud = query
     alignments = _alignments(bits, masks, stored, *_index(bits, masks))
     weights = _weights(bits, masks, stored[:: len(stored) // _N_SAMPLED + 1].copy())
-    weight = weights.sum() / len(weights) / 2  # an alignment meets every other frame
-    score = _best_chain(bits, masks, weights, stored, alignments)
-    return float(score / (_LEAST_SCORE + _LEAST_SHARE * weight))
+
+    def score(own: Floats) -> float:
+        weight = own.sum() / len(own) / 2  # an alignment meets every other frame
+        chain = _best_chain(bits, masks, own, stored, alignments)
+        return float(chain / (_LEAST_SCORE + _LEAST_SHARE * weight))
+
+    return max(score(weights * is_loud), score(weights) / _QUIET_TOO)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

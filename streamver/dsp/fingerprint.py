@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Ints, Pcm
+from .arrays import Bools, Floats, Ints, Pcm
 from .filterbank import FRAMES_PER_SECOND
 from .kernel import kernel
 from .voice import Voice
@@ -28,7 +28,7 @@ _MEMORY_SECONDS = 0.15  # of the mean over time
 _PIECE = 1 << 19  # samples at a time, so that hours of audio take little memory
 
 # Logarithms are of power.
-_UNDER_LOUD = 2.0  # below the louder frames of speech, a frame may be mostly noise
+_UNDER_LOUD = 2.0  # the louder frames of speech
 _LEAST_RISE = 1.6  # of speech above the noise
 _LEAST_SHARE = 0.15  # of speech that is trusted, however loud the noise
 _NOISE_SPANS = (1, 2, 4, 8, 16, 13)  # their sum is 0.7 s of a query's frames
@@ -39,10 +39,11 @@ _HANGOVER = 12  # frames
 
 
 class Query(NamedTuple):
-    """Speech to look for, as it would be at each of SPEEDS: (n_speeds, n_frames, 2) words."""
+    """Speech to look for, as it would be at each of SPEEDS and, last, backwards."""
 
-    bits: Ints
+    bits: Ints  # (n_speeds, n_frames, 2) words
     masks: Ints  # the bits that noise and echo are unlikely to have turned
+    is_loud: Bools  # (n_speeds, n_frames); the others may be mostly noise
 
 
 class FineStructure:
@@ -88,11 +89,14 @@ def query_of(voice: Voice) -> Query:
     middles = (np.arange(len(fine)) * HOP_SECONDS + _WINDOW_SECONDS) * FRAMES_PER_SECOND / 2
     counts = np.append(is_speech, False)[np.minimum(middles.astype(int), len(is_speech))]
     peaks, rise = envelope.max(1), _rise(envelope)
-    counts &= peaks > np.sort(np.append(peaks[counts], 0))[int(0.8 * counts.sum())] - _UNDER_LOUD
-    ranked = np.sort(np.append(rise[counts, ::8], _LEAST_RISE))
+    is_loud = peaks > np.sort(np.append(peaks[counts], 0))[int(0.8 * counts.sum())] - _UNDER_LOUD
+    ranked = np.sort(np.append(rise[counts & is_loud, ::8], _LEAST_RISE))
     stands_out = rise >= min(_LEAST_RISE, ranked[int(len(ranked) * (1 - _LEAST_SHARE))])
     trust = np.abs(fine) * (stands_out & counts[:, None]) - _LEAST_CONTRAST
-    return Query(_at_speeds(fine), _at_speeds(trust))
+    heard = _frames_at_speeds(len(fine))
+    return Query(
+        _at_speeds(fine, heard), _at_speeds(trust, heard), np.append(is_loud, False)[heard]
+    )
 
 
 def from_bytes(stored: bytes) -> Ints:
@@ -207,15 +211,23 @@ def _signs(values: Floats, speed: float) -> Ints:
     return words
 
 
+def _frames_at_speeds(n_frames: int) -> Ints:
+    """Which frame is heard at each time of the original, or `n_frames` for none."""
+    times = np.arange(int(n_frames * SPEEDS[-1]) + 1)
+    heard: Ints = np.rint([*(times / SPEEDS[:, None]), n_frames - 1 - times]).astype(int)
+    heard[(heard < 0) | (heard > n_frames)] = n_frames
+    return heard
+
+
 @kernel
-def _at_speeds(values: Floats) -> Ints:
-    """Undo each of SPEEDS, in frequency and in time."""
-    words = np.zeros((len(SPEEDS), int(len(values) * SPEEDS[-1]) + 1, 2), np.uint64)
-    for n in range(len(SPEEDS)):
-        signs = _signs(values, SPEEDS[n])
-        for t in range(int((len(signs) - 0.5) * SPEEDS[n])):
-            heard = round(t / SPEEDS[n])
-            words[n, t, 0], words[n, t, 1] = signs[heard, 0], signs[heard, 1]
+def _at_speeds(values: Floats, heard: Ints) -> Ints:
+    """Undo each speed, in frequency and in time."""
+    words = np.zeros((*heard.shape, 2), np.uint64)
+    for n in range(len(heard)):
+        signs = _signs(values, SPEEDS[n] if n < len(SPEEDS) else 1.0)
+        for t, frame in enumerate(heard[n]):
+            if frame < len(signs):
+                words[n, t, 0], words[n, t, 1] = signs[frame, 0], signs[frame, 1]
     return words
 
 

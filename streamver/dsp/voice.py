@@ -8,7 +8,9 @@ from .arrays import Bools, Floats, Pcm
 from .filterbank import FRAMES_PER_SECOND
 from .kernel import kernel
 
-_SPEECH_RANK = 0.7  # speech has pauses in it, and a cough must not count
+_STRETCH = 40  # frames of speech: a syllable or two
+_SPEECH_RANK = 0.8  # within a stretch, which has pauses in it
+_STRETCH_RANK = 0.25  # among the stretches, so that a whistle or a knock does not count
 _NOISE_RANK = 0.05
 
 
@@ -23,7 +25,10 @@ class Voice(NamedTuple):
         """Of the speech and of the noise, against full scale."""
         hop = self.rate // FRAMES_PER_SECOND
         powers = _variances(self.pcm[: len(self.is_speech) * hop].reshape(-1, hop))
-        return _ranked_db(powers[self.is_speech], _SPEECH_RANK), _ranked_db(powers, _NOISE_RANK)
+        spoken = powers[self.is_speech]
+        stretches = np.array_split(spoken, max(len(spoken) // _STRETCH, 1))
+        levels = sorted(_ranked_db(own, _SPEECH_RANK) for own in stretches)
+        return levels[int(_STRETCH_RANK * len(levels))], _ranked_db(powers, _NOISE_RANK)
 
 
 def _ranked_db(powers: Floats, rank: float) -> float:

@@ -19,7 +19,7 @@ class Acoustics(NamedTuple):
 
     fingerprint: Ints
     landmarks: Floats
-    levels_db: Floats  # of the speech in each recording
+    levels_db: Floats  # of the speech in each recording; NaN if it has none
 
     @classmethod
     def of(cls, recordings: Sequence[Recording], former: Former) -> Self:
@@ -28,7 +28,7 @@ class Acoustics(NamedTuple):
         return cls(
             np.concatenate([from_bytes(former.fingerprint), *prints]),
             np.frombuffer(former.landmarks, np.float32).reshape(-1, 2),
-            np.array([own.level_db for own in recordings if own.speech_seconds]),
+            np.array([own.level_db if own.speech_seconds else np.nan for own in recordings]),
         )
 
     def as_former(self) -> Former:

@@ -1,5 +1,7 @@
 """Looking after those who are enrolled, without loading a model."""
 
+import os
+import time
 import zipfile
 from collections.abc import Iterable, Mapping
 from typing import IO
@@ -41,6 +43,8 @@ def set_cards(store: Store, name: str, numbers: Iterable[str], known: Iterable[R
         with store.open(key_of(name)) as entry:
             record = replace(entry.record, cards=cards)
             store.write(record, entry.wavs, former=entry.former)
+        # The file's time chooses the peers, so it moves only as far as rsync needs to see a change.
+        os.utime(store.path(key_of(name)), ns=(time.time_ns(), entry.stamp[2] + 2 * 10**9))
     return record
 
 

@@ -22,7 +22,7 @@ import stat
 import time
 import uuid
 import zipfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Annotated, Literal, NamedTuple, Self
@@ -57,19 +57,20 @@ class Record(msgspec.Struct, frozen=True):
     door: str | None = None  # through which all of it was recorded, if that is known
     time: float = 0.0  # of the enrolment; 0 in a record from before 0.4.0
     cards: tuple[str, ...] = ()  # numbers that stand for the name in a claim
+    doors: tuple[str | None, ...] = ()  # that of each recording
 
     @classmethod
     def new(
         cls,
         name: str,
-        recordings: int,
+        doors: Sequence[str | None],
         speech_seconds: float,
-        door: str | None = None,
         cards: tuple[str, ...] = (),
     ) -> Self:
-        """A record with a revision of its own."""
-        seconds, revision = round(speech_seconds, 2), uuid.uuid4().hex
-        return cls(name, recordings, seconds, revision, VERSION, door, time.time(), cards)
+        """A record with a revision of its own, given the door of each recording."""
+        record = cls(name, len(doors), round(speech_seconds, 2), uuid.uuid4().hex)
+        door = doors[0] if len(set(doors)) == 1 else None
+        return replace(record, door=door, time=time.time(), cards=cards, doors=tuple(doors))
 
 
 class Former(NamedTuple):
@@ -167,7 +168,8 @@ class Store:
                 raise StoreError(f"{path} has format {record.version}; upgrade streamver")
             if key_of(record.name, shelf) != key:
                 raise StoreError(f"{path} is a misplaced copy of {record.name!r}; delete it")
-            record = replace(record, time=record.time or stamp[2] / 1e9)
+            doors = record.doors or (record.door,) * min(record.recordings, len(content.filelist))
+            record = replace(record, time=record.time or stamp[2] / 1e9, doors=doors)
             former = Former(*(read(n) if n in content.namelist() else b"" for n in _FORMER_FILES))
             yield Entry(record, (read(f"{n}.wav") for n in range(record.recordings)), stamp, former)
             if _stamp(os.fstat(file.fileno()))[:3] != stamp[:3]:
@@ -181,7 +183,7 @@ class Store:
         former: Iterable[bytes] = (),
     ) -> None:
         """Store an entry, in place of any of that name. Call it while `locked`."""
-        path = self.root / shelf / f"{key_of(record.name, shelf)}.zip"
+        path = self.path(key_of(record.name, shelf), shelf)
         with replacing(path) as file, zipfile.ZipFile(file, "w") as entry:
             entry.writestr("record.json", msgspec.json.encode(record))
             for n, wav in enumerate(wavs):
@@ -199,7 +201,7 @@ class Store:
             self._strike_from_history(name)
             raise UnknownSpeakerError(f"nobody called {name!r} is enrolled in {self.root}")
         with self.locked():
-            (self.root / shelf / f"{key}.zip").unlink(missing_ok=True)
+            self.path(key, shelf).unlink(missing_ok=True)
             sync_folder(self.root / shelf)
             self.delete_leftovers()
         self._strike_from_history(name)
@@ -223,6 +225,10 @@ class Store:
         self.history.follow(
             people, lambda name: f"{key_of(name)}.zip" in files or bool(self.stamp(key_of(name)))
         )
+
+    def path(self, key: str, shelf: Shelf = "speakers") -> Path:
+        """An entry's file."""
+        return self.root / shelf / f"{key}.zip"
 
     def cache_path(self, key: str) -> Path:
         """Where an entry's profile is cached. Write it while `locked`."""

@@ -70,7 +70,7 @@ async def test_doors_answer_while_speakers_are_copied_in_and_a_writer_holds_the_
     async with site.open() as panel:
         with store.locked():
             for n in range(20):
-                store.write(Record.new(f"cy {n}", 1, 20), wavs)
+                store.write(Record.new(f"cy {n}", [None], 20), wavs)
             assert await panel.attempt(visit(OWNER)) == ACCEPT
             await until(lambda: "would forget" in problems(panel))
             for _ in range(30):  # each is answered, with `lag` until that speaker is loaded

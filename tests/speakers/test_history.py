@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from streamver import StoreError, Verifier
+from streamver import EnrolmentError, StoreError, Verifier
 from streamver.speakers.history import REFUSALS, Event, Filter
 from streamver.speakers.people import set_cards
 from streamver.speakers.store import Store, key_of
@@ -89,6 +89,8 @@ def test_cards_are_one_persons_and_outlast_new_recordings_and_a_copy(kept, tmp_p
     )
     with pytest.raises(StoreError, match="already stands for 'ana'"):
         set_cards(kept, "ben", [" 0042"], kept.survey()[0])
+    with pytest.raises(EnrolmentError, match="is the number of"):
+        Verifier(kept.root).check_enrolment("0042")
     assert len(events(kept)) == 2  # cards are no enrolment
     Verifier(kept.root).enrol("ana", voice(OWNER, "visit"), RATE, replace=True)
     shutil.copytree(kept.root / "speakers", tmp_path / "other" / "speakers")

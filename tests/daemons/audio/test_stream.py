@@ -176,3 +176,9 @@ def test_a_faulty_url_is_refused_without_being_shown(tmp_path, door):
     with pytest.raises(SettingsError, match="url") as raised:
         load_settings(config)
     assert "s3cr" not in str(raised.value)
+
+
+async def test_a_process_that_cannot_start_is_an_audio_error(monkeypatch):
+    monkeypatch.setattr("sys.executable", "/nowhere")
+    with pytest.raises(AudioError, match="cannot start a process"):
+        await first_second("rtsp://127.0.0.1/door")

@@ -101,7 +101,10 @@ def test_unlocking_a_name_leaves_the_others_locked(verifier):
     usual = bound(building)
     fail(building, 5), fail(building, 5, None)
     building.guards.unlock("front", Unlock(key_of("ana")))
-    assert [building.front.ledger.locked_seconds(own, 10) for own in ("ana", None)] == [0, 60]
+    assert [building.front.guards.ledger.locked_seconds(own, 10) for own in ("ana", None)] == [
+        0,
+        60,
+    ]
     building.guards.unlock("front", Unlock())
     assert bound(building) == usual
 
@@ -140,9 +143,19 @@ def test_a_door_learns_its_level_from_accepts_and_files_have_none(store, decibel
 
 def test_a_door_learns_its_level_from_enrolments_until_it_is_told_to_relearn(store):
     Verifier(store).enrol_recordings("ana", [voice(OWNER)], replace=True, door="front")
+    Verifier(store).enrol("ana", voice(OWNER, "visit")[25 * RATE :] // 10, RATE, add=True)
     building, rng = Building(Verifier(store)), np.random.default_rng(0)
     knock = np.r_[rng.normal(0, 9_000, 800), np.zeros(4_000)].astype(np.int16)
     assert building.attempt(np.r_[knock, fainter(visit(OWNER), 20, rng)]) == "too_faint"
     assert building.attempt(fainter(visit(OWNER, 1), 20, rng) - 1_800) == "too_faint"
     building.guards.unlock("front", Unlock(relearn_at=time.time()))
     assert building.attempt(fainter(visit(OWNER, 3), 20, rng)) == "match"
+
+
+@pytest.mark.parametrize("number", [0, 1, 3])
+def test_a_whistle_does_not_make_a_faint_voice_loud(verifier, number):
+    building, rng = Building(verifier), np.random.default_rng(0)
+    assert building.attempt(visit(OWNER, 4)) == "match"
+    whistle = 6_000 * np.sin(np.cumsum(0.6 + 0.05 * np.sin(np.arange(RATE) / 500)))
+    faint = np.insert(fainter(visit(OWNER, number), 20, rng), RATE * 7 // 10, whistle)
+    assert building.attempt(faint) in ("too_faint", "mismatch")

@@ -14,7 +14,7 @@ from streamver.io.audio import convert
 from streamver.speakers.store import Store, key_of
 
 from ... import answers, copying
-from ...voices import OWNER, RATE, STRANGER, visit, voice
+from ...voices import COLLEAGUE, OWNER, RATE, STRANGER, visit, voice
 from .rig import Building, reasons, speak
 
 ANA = key_of("ana")
@@ -114,3 +114,27 @@ def test_a_tapes_file_holds_the_latest_frames_and_stays_small(store, monkeypatch
         (loaded := tapes.Tapes(Store(store))).follow([ANA])
         assert loaded.all[ANA, "accepted"].content == said[-160:]
         assert (store / "heard" / f"{ANA}.accepted").stat().st_size <= 400
+
+
+def test_a_copy_is_known_backwards_and_beside_a_louder_voice(verifier):
+    for n in range(3):
+        copy, other = voice(OWNER)[5 * n * RATE :][: 5 * RATE], visit(COLLEAGUE, n, 0.7)
+        for changed in copy[::-1], np.r_[other, copy // 4], np.insert(copy // 4, RATE // 2, other):
+            assert Building(verifier).attempt(changed) in ("replay", "mismatch")
+
+
+@pytest.mark.parametrize("claimed", ["ben", "nobody"])
+def test_what_the_owner_says_under_another_name_or_after_a_refusal_is_a_replay(verifier, claimed):
+    building = Building(verifier)
+    building.front.claim(claimed.encode(), 0)
+    speak(building.front, visit(OWNER, 1))
+    assert reasons(building.outlet) == [{"ben": "mismatch", "nobody": "unknown_speaker"}[claimed]]
+    assert building.attempt(visit(OWNER, 1), door="back") == "replay"
+
+
+def test_what_is_heard_before_a_tape_is_loaded_goes_after_it(store):
+    (path := store / "heard" / f"{ANA}.refused").write_bytes(32 * b"a")
+    guards = Guards(Store(store))
+    guards.tapes.append((ANA, "refused"), 16 * b"b")
+    assert guards.save({})
+    assert path.read_bytes() == guards.tapes.all[ANA, "refused"].content == 32 * b"a" + 16 * b"b"

@@ -95,7 +95,7 @@ def test_an_accept_from_another_thread_is_checked_last_and_counted_as_published(
     store, campplus, change, counted, reason
 ):
     building = Building(Verifier(store, settings=Settings(confirm=ConfirmSettings(model=campplus))))
-    ledger, outlet = building.front.ledger, building.outlet
+    ledger, outlet = building.front.guards.ledger, building.outlet
     for _ in range(4):
         ledger.streak("ana").fail(0, is_strike=False)
     building.front.claim(b"ana", 0)

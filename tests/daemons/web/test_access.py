@@ -127,3 +127,11 @@ def test_it_listens_beyond_this_machine_only_with_tls(tmp_path, host):
     (config := tmp_path / "config.toml").write_text(f'[web]\nhost = "{host}"')
     with pytest.raises(SettingsError, match="needs a `cert_file`"):
         load_settings(config)
+
+
+def test_a_damaged_history_keeps_nobody_from_being_removed(app, store):
+    (store / "history.db").write_bytes(b"not a database" * 100)
+    manager = signed_in(app)
+    assert all("is damaged" in manager.get(path).text for path in ("/people", ANA))
+    assert "is removed" in post(manager, f"{ANA}/remove").text
+    assert manager.get(ANA).status_code == 404
