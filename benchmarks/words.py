@@ -10,6 +10,7 @@ from streamver.dsp.pcm import as_pcm
 from streamver.io.audio import convert
 from streamver.models.recogniser import N_WORDS, PosteriorStream
 from streamver.scoring.alignment import WordCheck
+from streamver.scoring.answer import FLUSH_STEPS
 from tests import answers
 from tests.answers import RATE
 
@@ -31,16 +32,23 @@ class Check:
 
     def hear(self, samples, rate=RATE):
         pcm = convert(convert(as_pcm(self._door(samples)), RATE, rate), rate)[: self.n_samples]
-        whole = len(pcm) - len(pcm) % (STEP_MS * RATE // 1000)
-        return PosteriorStream(self.recogniser).push(pcm[:whole])
+        step = STEP_MS * RATE // 1000
+        flushed = np.pad(pcm, (0, FLUSH_STEPS * step - len(pcm) % step))
+        return PosteriorStream(self.recogniser).push(flushed)
 
     def passes(self, scores, prompt):
         check = WordCheck(self.recogniser.numbers(prompt), scores.shape[1], len(scores))
         check.push(scores)
+        check.finish()
         return bool(check.passed)
 
     def others(self, said):
         while (prompt := self.draw()) == said:
+            pass
+        return prompt
+
+    def reordered(self, said):
+        while (prompt := [str(word) for word in self.rng.permutation(said)]) == said:
             pass
         return prompt
 
@@ -64,10 +72,12 @@ def answered(check, speaker):
         yield "right answers", check.passes(scores, said)
         for name, change in (
             ("other words", check.others),
+            ("another order", check.reordered),
             ("one word wrong", check.one_changed),
             ("two neighbours swapped", check.two_swapped),
         ):
             yield from ((name, check.passes(scores, change(said))) for _ in range(N_PROMPTS))
+        yield "reversed", check.passes(scores, said[::-1])
     for _ in range(N_ANSWERS // 4):
         said = check.draw()
         plain = speaker.answer(said, rng=rng)
@@ -78,6 +88,9 @@ def answered(check, speaker):
             "at 8 kHz": check.hear(plain, 8_000),
         }.items():
             yield f"right answers, {name}", check.passes(scores, said)
+        fewer = np.delete(said, rng.integers(len(said)))
+        scores = check.hear(speaker.answer(fewer, gap=rng.uniform(0, 0.5), rng=rng))
+        yield "one word left out", check.passes(scores, said)
     for _ in range(2):
         looped = 3 * list(rng.permutation(check.vocabulary))
         for scores in (
@@ -88,12 +101,12 @@ def answered(check, speaker):
                 yield "the vocabulary over and over", check.passes(scores, check.draw())
 
 
-def talked(check, path):
-    talk = answers.read(path)[: 4 * check.n_samples]
-    for piece in np.array_split(talk, -(-len(talk) // check.n_samples)):
+def unprompted(check, name, samples):
+    samples = samples[: 4 * check.n_samples]
+    for piece in np.array_split(samples, -(-len(samples) // check.n_samples)):
         scores = check.hear(piece)
         for _ in range(5 * N_PROMPTS):
-            yield "ordinary talk", check.passes(scores, check.draw())
+            yield name, check.passes(scores, check.draw())
 
 
 def show_shares(bench, prefix, outcomes):
@@ -126,10 +139,14 @@ def show_speed(bench, engine, speakers):
 def run(bench):
     corpus, engine = bench.corpus.parent, bench.verifier.engine
     speakers = answers.speakers(corpus)
+    faint = np.random.default_rng(0).normal(0, 1e-5, 48 * RATE).astype(np.float32)
     for door in DOORS:
         check = Check(engine, corpus, door)
         show_shares(bench, door, (own for one in speakers for own in answered(check, one)))
-        show_shares(
-            bench, door, (own for one in answers.readers(corpus) for own in talked(check, one))
-        )
+        for name, recordings in {
+            "ordinary talk": map(answers.read, answers.readers(corpus)),
+            "silence and noise": [faint, *map(answers.read, sorted(corpus.glob("dev/noise/*")))],
+        }.items():
+            outcomes = (own for one in recordings for own in unprompted(check, name, one))
+            show_shares(bench, door, outcomes)
     show_speed(bench, engine, speakers)

@@ -60,7 +60,9 @@ class Guards:
     def keep_only(self, keys: Collection[str]) -> None:
         """Take those who have been removed out of the ledgers."""
         for door, ledger in self.ledgers.copy().items():
-            if gone := {key for key in [*ledger.streaks, *dict(ledger.levels_db)] if key not in keys}:
+            if gone := {
+                key for key in [*ledger.streaks, *dict(ledger.levels_db)] if key not in keys
+            }:
                 ledger.forget(gone)
                 self.changed.add(door)
 

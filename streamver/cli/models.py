@@ -29,7 +29,7 @@ def add_commands(add: Add) -> None:
         help="make the recogniser instead, from DIR and DIR.tsv",
     )
     parser.add_argument(
-        "--word-steps", type=int, default=30_000, metavar="N", help="of training it"
+        "--word-steps", type=int, default=24_000, metavar="N", help="of training it"
     )
 
     parser = add("evaluate", evaluate, "measure errors on a list of trials")

@@ -12,7 +12,7 @@ from ..io.archive import Arrays
 STACK = 4  # frames per step of the voiceprint
 CONTEXT = 3  # steps that a layer over time sees
 VARIANCE_FLOOR = 1e-4
-PATCH, PATCH_HOP = 8, 2  # filters that the recogniser's convolution sees, and moves by
+PATCH, PATCH_HOP = 8, 2  # filters that the recogniser's first layer sees, and moves by
 
 
 def quantised(arrays: Arrays, name: str) -> Records:
@@ -103,26 +103,43 @@ def n_pooled(n_filters: int) -> int:
 
 
 @kernel
-def with_shapes(inputs: Floats, patch: Records) -> Floats:
-    """Put a convolution over frequency before each step's inputs.
+def find_shapes(inputs: Floats, patch: Records) -> Floats:
+    """A convolution over frequency, (n_steps, n_places, n_shapes).
 
-    shapes[p] = the sum over patches 2 p and 2 p + 1 of relu(weights . (patch - its mean) + bias).
+    shapes[p] = the sum over patches 2 p and 2 p + 1 of relu(weights . patch + bias).
     """
     n_values, n_shapes = len(patch[0]["weights"]), len(patch)
     n_filters = (inputs.shape[1] - 1) * PATCH // n_values
-    n_found = n_pooled(n_filters) * n_shapes
-    outputs = np.zeros((len(inputs), n_found + inputs.shape[1]), np.float32)
+    shapes = np.zeros((len(inputs), n_pooled(n_filters), n_shapes), np.float32)
     values, found = np.empty(n_values, np.float32), np.empty(n_shapes, np.float32)
     for t in range(len(inputs)):
-        for place in range(2 * n_pooled(n_filters)):
+        for place in range(2 * shapes.shape[1]):
             for n in range(n_values):
                 values[n] = inputs[t, n // PATCH * n_filters + place * PATCH_HOP + n % PATCH]
-            values -= values.mean()
             _dense(patch, values, found, 0)
-            for shape in range(n_shapes):
-                outputs[t, place // 2 * n_shapes + shape] += found[shape]
-        _copy(inputs[t], outputs[t, n_found:])
-    return outputs
+            _add(found, shapes[t, place // 2])
+    return shapes
+
+
+@kernel
+def convolve(shapes: Floats, n_before: int, history: Floats, layers: Records) -> None:
+    """Each layer adds relu(weights . shapes[t - 2 ... t, p - 1 ... p + 1] + bias) to shapes[t, p].
+
+    `history` holds a ring of each layer's inputs, with an empty place at either end:
+    (n_layers, CONTEXT, (n_places + 2) * n_shapes).
+    """
+    n_places, n_shapes = shapes.shape[1:]
+    width = CONTEXT * n_shapes
+    window, added = np.empty(CONTEXT * width, np.float32), np.empty(n_shapes, np.float32)
+    for t in range(len(shapes)):
+        for layer in range(len(layers)):
+            _copy(shapes[t].ravel(), history[layer, (n_before + t) % CONTEXT, n_shapes:])
+            for place in range(n_places):
+                for tap in range(CONTEXT):
+                    then = history[layer, (n_before + t + 1 + tap) % CONTEXT, place * n_shapes :]
+                    _copy(then[:width], window[tap * width :])
+                _dense(layers[layer], window, added, 0)
+                _add(added, shapes[t, place])
 
 
 @kernel
@@ -164,3 +181,9 @@ def _copy(source: Floats, target: Floats) -> None:
     """Several times as fast as assigning to a slice."""
     for n in range(len(source)):
         target[n] = source[n]
+
+
+@kernel
+def _add(source: Floats, target: Floats) -> None:
+    for n in range(len(source)):
+        target[n] += source[n]

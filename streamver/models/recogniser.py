@@ -21,13 +21,14 @@ from ..io import archive
 from ..io.archive import Arrays
 from ..settings import FrontEndSettings
 from .background import DATA
-from .layers import CONTEXT, PATCH, classify, n_pooled, quantised, with_shapes
+from .layers import CONTEXT, PATCH, classify, convolve, find_shapes, n_pooled, quantised
 
-VERSION = 1
+VERSION = 2
 BUNDLED = DATA / "words.npz"
 N_WORDS = 5  # in a challenge
 PAUSE, OTHER, FIRST_WORD = 0, 1, 2  # classes
 N_STATES = 3  # classes per word
+N_CONVOLUTIONS = 3  # over time and frequency
 DELAY = 8  # steps that the network hears past the one that it names
 
 
@@ -52,18 +53,22 @@ class Recogniser:
         self.header, self.arrays, self.vocabulary = header, arrays, header.vocabulary
         patch, first, output = (quantised(arrays, name) for name in ("patch", "first", "output"))
         blocks = [quantised(arrays, f"block{n}") for n in range(len(header.dilations))]
-        n_units, n_direct = len(first), n_inputs(header.frontend)
+        convolutions = [quantised(arrays, f"convolution{n}") for n in range(N_CONVOLUTIONS)]
+        n_units, n_shapes = len(first), len(patch)
+        self.n_places = n_pooled(n_inputs(header.frontend) // STACK)
         wanted = [
-            (len(patch), STACK * PATCH),
-            (n_units, n_pooled(n_direct // STACK) * len(patch) + n_direct),
+            (n_shapes, STACK * PATCH),
+            (n_units, self.n_places * n_shapes + 1),
             (header.n_classes, n_units),
             *len(blocks) * [(n_units, CONTEXT * n_units)],
+            *N_CONVOLUTIONS * [(n_shapes, CONTEXT**2 * n_shapes)],
         ]
-        if [layer["weights"].shape for layer in (patch, first, output, *blocks)] != wanted:
+        layers = patch, first, output, *blocks, *convolutions
+        if [layer["weights"].shape for layer in layers] != wanted:
             raise ValueError("its layers do not fit one another")
         if len(set(self.vocabulary)) < len(self.vocabulary):
             raise ValueError("its vocabulary has a word twice")
-        self.patch = patch
+        self.patch, self.convolutions = patch, np.stack(convolutions)
         self.layers = first, np.stack(blocks), np.array(header.dilations), output
 
     @classmethod
@@ -99,11 +104,18 @@ class PosteriorStream:
         first, blocks, dilations, _ = self._layers
         n_remembered = (CONTEXT - 1) * dilations.max() + 1
         self._history = np.zeros((len(blocks), n_remembered, len(first)), np.float32)
-        self._patch, self._n_steps = recogniser.patch, 0
+        self._patch, self._convolutions = recogniser.patch, recogniser.convolutions
+        n_padded = (recogniser.n_places + CONTEXT - 1) * len(self._patch)
+        self._past_shapes = np.zeros((N_CONVOLUTIONS, CONTEXT, n_padded), np.float32)
+        self._n_steps = 0
 
     def push(self, pcm: Pcm) -> Floats:
         """Take in whole steps; return log posteriors (n_steps, n_classes), from the first step."""
-        inputs = with_shapes(self._bands.push(pcm), self._patch)
+        bands = self._bands.push(pcm)
+        shapes = find_shapes(bands, self._patch)
+        convolve(shapes, self._n_steps, self._past_shapes, self._convolutions)
+        flat = shapes.reshape(len(shapes), shapes.shape[1] * shapes.shape[2])
+        inputs = np.concatenate((flat, bands[:, -1:]), axis=1)
         scores = classify(inputs, self._n_steps, self._history, *self._layers)
         n_early = max(DELAY - self._n_steps, 0)
         self._n_steps += len(scores)

@@ -15,7 +15,7 @@ from .online import OnlineScorer
 from .step import Step
 
 _BLOCK_MS = 100  # between looks at the word check
-_FLUSH_STEPS = DELAY + 3  # of silence after the audio's end, which bring out its last word
+FLUSH_STEPS = DELAY + 3  # of silence after the audio's end, which bring out its last word
 
 
 class AnswerScorer(BlockBuffer):
@@ -39,7 +39,7 @@ class AnswerScorer(BlockBuffer):
         super().__init__(rate, self._rate, block, round(max_seconds * self._rate))
         self._n_recognised, self._done = 0, False
 
-        n_steps = len(self._audio) // self._per_step + _FLUSH_STEPS
+        n_steps = len(self._audio) // self._per_step + FLUSH_STEPS
         self._posteriors = PosteriorStream(recogniser)
         self._check = WordCheck(recogniser.numbers(words), recogniser.header.n_classes, n_steps)
 
@@ -50,7 +50,9 @@ class AnswerScorer(BlockBuffer):
             return None
         is_last = waiting < self._block
         self._n_heard += min(waiting, self._block)
-        self._recognise(self._n_heard // self._per_step + is_last * _FLUSH_STEPS)
+        self._recognise(self._n_heard // self._per_step + is_last * FLUSH_STEPS)
+        if is_last:
+            self._check.finish()
         seconds, passed = self._n_heard / self._rate, self._check.passed
         self._done = is_last or passed is not None
         if passed:
@@ -77,7 +79,7 @@ class AnswerScorer(BlockBuffer):
             self._n_recognised = n_steps
 
     def _words(self) -> Pcm:
-        """The audio of the words, end to end."""
+        """The audio of the recognised words, end to end."""
         kept = self._check.word_steps()
         return self._steps(0, kept[-1] + 1).reshape(-1, self._per_step)[kept].ravel()
 

@@ -10,6 +10,7 @@ from ..dsp.levelling import STEP_MS, LevelledBands, n_inputs
 from ..errors import AudioError
 from ..io.parallel import progress
 from ..models.recogniser import FIRST_WORD, N_STATES, OTHER, PAUSE, WordsHeader
+from .clutter import Clutter
 from .corpus import Simulation, Talker, at_speed, excerpt
 from .words import Take, decibels
 
@@ -21,8 +22,12 @@ _OVERLAP_SHARE = 0.08  # of scenes, in which a second voice makes every word oth
 _OVERLAP_DB = -5.0, 8.0  # the second voice against the first
 _NARROW_SHARE = 0.15  # of scenes, sampled at 8 kHz
 _CUT_SHARE = 0.2  # of scenes, whose audio ends with the last word
-_SPEEDS = 0.88, 1.16
-_LEVEL, _LEVEL_SPREAD_DB = 0.05, 3.5
+_BURST_SHARE = 0.5  # of scenes, with clicks and breaths
+_GATED_SHARE, _GATED_DB = 0.25, (-30.0, -8.0)  # of scenes, with noise around each word only
+_OVERDRIVEN_SHARE = 0.12  # of scenes, spoken too close to the microphone
+_TWICE_SHARE = 0.25  # of scenes, sent through two channels: one alone is seldom as bad as a hall
+_SPEEDS = 0.85, 1.18
+_LEVEL, _LEVEL_SPREAD_DB = 0.05, 4.0
 
 Sound = tuple[Floats, Ints]  # samples, and the class of each
 
@@ -43,7 +48,7 @@ class Scenes:
         self._talk = [own / own.std() for own in talk if len(own) >= self._rate and own.std()]
         if not self._talk:
             raise AudioError("a recogniser needs a corpus of ordinary talk too, but found none")
-        self._takes = self._by_speaker(takes)
+        self._takes, self._clutter = self._by_speaker(takes), Clutter(self._rate, self._rng)
 
     def record(self, n_scenes: int) -> tuple[Floats, Ints]:
         """Inputs (n_scenes, n_steps, n_inputs), and the class of each step."""
@@ -53,6 +58,9 @@ class Scenes:
         for n in progress(range(n_scenes), "doors"):
             audio, classes = self._scene()
             channel = self._simulation.training_channel(self._rng)
+            if channel and self._rng.random() < _TWICE_SHARE:
+                audio = np.resize(channel.record(audio, self._rng), len(audio))
+                channel = self._simulation.training_channel(self._rng)
             pcm = self._simulation.record(audio, channel, self._rng)
             if self._rng.random() < _NARROW_SHARE:
                 narrow = soxr.resample(pcm.astype(np.float32), self._rate, 8_000)
@@ -75,6 +83,10 @@ class Scenes:
             audio[: len(other)] += other * 10 ** (rng.uniform(*_OVERLAP_DB) / 20)
             classes[: len(other)] |= its_classes
             classes[classes != PAUSE] = OTHER
+        if rng.random() < _BURST_SHARE:
+            self._clutter.add_bursts(audio)
+        if rng.random() < _OVERDRIVEN_SHARE:
+            audio = np.tanh(audio * np.float32(rng.uniform(0.5, 2.5)))
         played = at_speed(audio * np.float32(_LEVEL * 10 ** rng.uniform(-1, 0.2)), speed)
         return played[:n_samples], classes[(np.arange(n_samples) * speed).astype(int)]
 
@@ -83,13 +95,18 @@ class Scenes:
         rng = self._rng
         audio, classes = np.zeros(n_samples, np.float32), np.full(n_samples, PAUSE, np.int16)
         is_tight = rng.random() < _TIGHT_SHARE
-        longest_pause = 0 if is_tight else rng.choice([0, 0.15, 0.4, 0.8])
-        at = self._samples(0, rng.choice([0, 0.4, 1.5]))
+        longest_pause = 0 if is_tight else rng.choice([0, 0.1, 0.3, 0.6])
+        gated_db = rng.uniform(*_GATED_DB) if rng.random() < _GATED_SHARE and not is_tight else None
+        at = self._samples(0, rng.choice([0, 0.4, 1.0]))
         while True:
             if rng.random() < _TALK_SHARE:
                 sound, own = self._some_talk(self._samples(0.3, 2))
             else:
                 sound, own = self._word(next(self._takes), is_tight)
+            if gated_db is not None:
+                margins = self._samples(0, 0.25), self._samples(0, 0.15)
+                sound, own = np.pad(sound, margins), np.pad(own, margins, constant_values=PAUSE)
+                self._clutter.add_gated_noise(sound, gated_db)
             if at + len(sound) > n_samples:
                 return audio, classes
             audio[at : at + len(sound)] = sound * 10 ** (rng.normal(0, _LEVEL_SPREAD_DB) / 20)

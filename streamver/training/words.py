@@ -17,6 +17,7 @@ from .corpus import find_talkers
 
 _LEAST_SHARE = 0.5  # of the commonest word's takes; rarer words serve as other speech
 _RANGE_DB, _ABOVE_NOISE_DB = 30.0, 9.0  # what belongs to a word
+_LONGEST_SECONDS, _NARROW_RANGE_DB = 0.7, 18.0  # a longer sound has noise joined to the word
 _MAX_HOLE = 15  # frames, as before the last sound of "cat"
 _LEAST_SECONDS = 0.1
 _LEAST_RISE_DB = 12.0  # of a word over its take's noise
@@ -50,7 +51,10 @@ def read_takes(folder: Path, rate: int) -> list[Take]:
         if speaker in audio and 0 <= start < end < np.inf:
             cut = audio[speaker][round(start * rate) : round(end * rate)]
             if len(cut) >= _LEAST_SECONDS * rate and _stands_out(cut, rate):
-                takes.append(Take(speaker, word, cut, *sounding(cut, rate)))
+                first, last = sounding(cut, rate)
+                if last - first > _LONGEST_SECONDS * rate:
+                    first, last = sounding(cut, rate, _NARROW_RANGE_DB)
+                takes.append(Take(speaker, word, cut, first, last))
     return takes
 
 
@@ -64,14 +68,14 @@ def choose_vocabulary(takes: Sequence[Take]) -> tuple[str, ...]:
     return tuple(words)
 
 
-def sounding(audio: Floats, rate: int) -> tuple[int, int]:
+def sounding(audio: Floats, rate: int, range_db: float = _RANGE_DB) -> tuple[int, int]:
     """The first and last sample of the sound around the loudest frame."""
     hop = rate // FRAMES_PER_SECOND
     plain, emphasised = decibels(audio, hop), decibels(audio[1:] - PRE_EMPHASIS * audio[:-1], hop)
     loud = np.zeros(len(emphasised), bool)
     for levels in plain[: len(loud)], emphasised:
         above_noise = min(np.percentile(levels, 5) + _ABOVE_NOISE_DB, levels.max() - 10)
-        loud |= levels >= max(levels.max() - _RANGE_DB, above_noise)
+        loud |= levels >= max(levels.max() - range_db, above_noise)
     frames = np.flatnonzero(loud)
     runs = np.split(frames, np.flatnonzero(np.diff(frames) > _MAX_HOLE) + 1)
     run = max(runs, key=lambda own: plain[own].max())

@@ -9,6 +9,7 @@ from streamver.models import background
 from streamver.models.recogniser import (
     BUNDLED,
     DELAY,
+    N_CONVOLUTIONS,
     N_WORDS,
     VERSION,
     PosteriorStream,
@@ -31,8 +32,13 @@ def plain_posteriors(recogniser, inputs):
 
     frames = inputs[:, :-1].reshape(len(inputs), 4, 40)
     patches = [frames[:, :, at : at + 8].reshape(len(inputs), -1) for at in range(0, 32, 2)]
-    found = [layer("patch", own - own.mean(1, keepdims=True)).clip(0) for own in patches]
-    hidden = layer("first", np.hstack([*np.add(found[::2], found[1::2]), inputs])).clip(0)
+    found = [layer("patch", own).clip(0) for own in patches]
+    shapes = np.add(found[::2], found[1::2]).swapaxes(0, 1)
+    for n in range(N_CONVOLUTIONS):
+        padded = np.pad(shapes, [(2, 0), (1, 1), (0, 0)])
+        taps = [padded[t : t + len(shapes), p : p + 8] for t in range(3) for p in range(3)]
+        shapes = shapes + layer(f"convolution{n}", np.concatenate(taps, axis=2)).clip(0)
+    hidden = layer("first", np.c_[shapes.reshape(len(inputs), -1), inputs[:, -1]]).clip(0)
     for n, dilation in enumerate(recogniser.header.dilations):
         taps = [np.pad(hidden, [(k * dilation, 0), (0, 0)])[: len(hidden)] for k in (2, 1, 0)]
         hidden = hidden + layer(f"block{n}", np.hstack(taps)).clip(0)

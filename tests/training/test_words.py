@@ -16,6 +16,7 @@ from ..voices import OWNER, RATE, cli, hiss, visit
 
 torch = pytest.importorskip("torch")
 training = pytest.importorskip("streamver.training.word_network")
+muon = pytest.importorskip("streamver.training.muon")
 
 COLUMNS = "speaker\tstart\tend\tword\n"
 
@@ -46,6 +47,12 @@ def test_the_kernels_compute_what_pytorch_does():
         expected = trainee.eval()(inputs)[0].log_softmax(1).numpy()
     found = PosteriorStream(Recogniser(header, trainee.arrays())).push(pcm)
     np.testing.assert_allclose(found, expected[DELAY:], atol=0.2)
+
+
+def test_muon_evens_out_the_singular_values_and_keeps_the_directions():
+    left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=(8, 20)), False)
+    found = muon.orthogonalised(torch.from_numpy(left * np.geomspace(1, 30, 8) @ right))
+    np.testing.assert_allclose(left.T @ found.numpy() @ right.T, np.eye(8), atol=0.35)
 
 
 def test_labels_stay_with_their_sounds_when_the_pace_changes():
