@@ -23,7 +23,7 @@ DOORS = "clean", "porch", "lobby"
 
 class Check:
     def __init__(self, engine, corpus, door):
-        self.recogniser, self.vocabulary = engine.recogniser, engine.recogniser.vocabulary
+        self.recogniser, self.vocabulary = engine.recogniser, engine.recogniser.drawn_from
         self.rng, self._door = np.random.default_rng(0), answers.door(corpus, door)
         self.n_samples = round(engine.max_answer_seconds * RATE)
 
@@ -120,7 +120,7 @@ def show_shares(bench, prefix, outcomes):
 def show_speed(bench, engine, speakers):
     """Right answers in 20 ms chunks, up to the decision."""
     gallery = engine.gallery({"": engine.profiler.profile(as_pcm(speakers[0].enrolment()))})
-    prompts = [engine.recogniser.vocabulary[n % 7 :][:N_WORDS] for n in range(len(speakers))]
+    prompts = [engine.recogniser.drawn_from[n % 5 :][:N_WORDS] for n in range(len(speakers))]
     clips = [as_pcm(own.answer(words)) for own, words in zip(speakers, prompts, strict=True)]
     heard = []
 

@@ -26,6 +26,8 @@ from .layers import CONTEXT, PATCH, classify, convolve, find_shapes, n_pooled, q
 VERSION = 2
 BUNDLED = DATA / "words.npz"
 N_WORDS = 5  # in a challenge
+_UNRELIABLE = {"cat", "down"}  # most often misheard, so not drawn
+_LEAST_DRAWN = 9  # with fewer words, a recording would match a prompt too often
 PAUSE, OTHER, FIRST_WORD = 0, 1, 2  # classes
 N_STATES = 3  # classes per word
 N_CONVOLUTIONS = 3  # over time and frequency
@@ -68,6 +70,8 @@ class Recogniser:
             raise ValueError("its layers do not fit one another")
         if len(set(self.vocabulary)) < len(self.vocabulary):
             raise ValueError("its vocabulary has a word twice")
+        reliable = tuple(word for word in self.vocabulary if word not in _UNRELIABLE)
+        self.drawn_from = reliable if len(reliable) >= _LEAST_DRAWN else self.vocabulary
         self.patch, self.convolutions = patch, np.stack(convolutions)
         self.layers = first, np.stack(blocks), np.array(header.dilations), output
 
@@ -87,7 +91,7 @@ class Recogniser:
 
     def draw(self) -> tuple[str, ...]:
         """A challenge: different words, from the operating system's secure random source."""
-        return tuple(secrets.SystemRandom().sample(self.vocabulary, N_WORDS))
+        return tuple(secrets.SystemRandom().sample(self.drawn_from, N_WORDS))
 
     def numbers(self, words: Sequence[str]) -> list[int]:
         """The places of `words` in the vocabulary."""

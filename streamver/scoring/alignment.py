@@ -12,11 +12,11 @@ from ..dsp.arrays import Floats, Ints
 from ..dsp.kernel import kernel
 from ..models.recogniser import FIRST_WORD, N_STATES, OTHER, PAUSE
 
-BEAM = 34.0  # by which the prompt may trail any words at all: an unclear word, not a different one
-FAINT_LAG = 24.0  # by which it may trail itself less one word
+BEAM = 44.0  # by which the prompt may trail any words at all: an unclear word, not a different one
+FAINT_LAG = 32.0  # by which it may trail itself less one word
 PROMPT_LAG = 10.0  # the same, to pass without waiting for that word to come late
-FLOOR = -9.0  # of a log posterior, so that no single step decides
-RECOGNISED = 0.4  # the mean posterior of a word whose voice is scored
+FLOOR = -12.0  # of a log posterior, so that no single step decides
+RECOGNISED = 0.3  # the mean posterior of a word whose voice is scored
 PATIENCE = 50  # steps of pause, after which a doubtful answer is judged
 _REPEATS = 2  # the fewest steps in each of a word's classes
 _CLOSING = 2  # steps after the last word that show it to be over

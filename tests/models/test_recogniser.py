@@ -61,8 +61,16 @@ def test_the_bundled_recogniser_is_small_and_credits_its_data(recogniser):
 def test_a_challenge_is_different_words_and_any_word_may_come_anywhere(recogniser):
     drawn = [recogniser.draw() for _ in range(500)]
     assert {len(set(words)) for words in drawn} == {N_WORDS}
-    assert all(set(place) == set(recogniser.vocabulary) for place in zip(*drawn, strict=True))
+    assert all(set(place) == set(recogniser.drawn_from) for place in zip(*drawn, strict=True))
     assert len(set(drawn)) > 450
+    assert set(recogniser.vocabulary) - set(recogniser.drawn_from) == {"cat", "down"}
+
+
+def test_a_small_vocabulary_is_drawn_whole(recogniser):
+    header = replace(recogniser.header, vocabulary=recogniser.vocabulary[:6])
+    output = {name: own for name, own in recogniser.arrays.items() if name.startswith("output")}
+    fewer = {name: own[..., : header.n_classes] for name, own in output.items()}
+    assert Recogniser(header, recogniser.arrays | fewer).drawn_from == header.vocabulary
 
 
 def test_a_missing_damaged_or_foreign_file_is_refused(recogniser, tmp_path):
@@ -75,7 +83,7 @@ def test_a_missing_damaged_or_foreign_file_is_refused(recogniser, tmp_path):
     for path, cause in {
         tmp_path / "missing": "cannot read",
         tmp_path / "cut": "damaged",
-        background.BUNDLED: "format",
+        background.BUNDLED: "vocabulary",
         changed("fewer", replace(header, vocabulary=words[1:])): "do not fit",
         changed("twice", replace(header, vocabulary=(words[1], *words[1:]))): "a word twice",
         changed("deeper", replace(header, dilations=(*header.dilations, 1))): "not a whole",

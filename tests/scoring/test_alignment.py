@@ -60,7 +60,7 @@ def test_an_unclear_word_is_excused_but_its_voice_is_not_scored(heard):
 
 
 def test_most_words_must_be_recognised():
-    unclear = [0.3 * word(number) + 0.7 * talk(9) for number in range(2)]
+    unclear = [0.2 * word(number) + 0.8 * talk(9) for number in range(2)]
     assert checked(*unclear, word(2), pause(PATIENCE)).passed is False
 
 
