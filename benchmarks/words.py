@@ -5,8 +5,10 @@ It reads dev/ beside CORPUS. Each recording is recognised once, and checked agai
 
 import numpy as np
 
+from streamver import Settings
 from streamver.dsp.levelling import STEP_MS
 from streamver.dsp.pcm import as_pcm
+from streamver.factory import load_engine
 from streamver.io.audio import convert
 from streamver.models.recogniser import N_WORDS, PosteriorStream
 from streamver.scoring.alignment import WordCheck
@@ -137,7 +139,7 @@ def show_speed(bench, engine, speakers):
 
 
 def run(bench):
-    corpus, engine = bench.corpus.parent, bench.verifier.engine
+    corpus, engine = bench.corpus.parent, load_engine(Settings())
     speakers = answers.speakers(corpus)
     faint = np.random.default_rng(0).normal(0, 1e-5, 48 * RATE).astype(np.float32)
     for door in DOORS:

@@ -13,8 +13,8 @@ from ..dsp.kernel import kernel
 from ..models.recogniser import FIRST_WORD, N_STATES, OTHER, PAUSE
 
 BEAM = 44.0  # by which the prompt may trail any words at all: an unclear word, not a different one
-FAINT_LAG = 32.0  # by which it may trail itself less one word
-PROMPT_LAG = 10.0  # the same, to pass without waiting for that word to come late
+FAINT_LAG = 38.0  # by which it may trail itself less one word
+_AT_ONCE = 20.0, 10.0  # the same two, to pass without waiting for what else may be said
 FLOOR = -12.0  # of a log posterior, so that no single step decides
 RECOGNISED = 0.3  # the mean posterior of a word whose voice is scored
 PATIENCE = 50  # steps of pause, after which a doubtful answer is judged
@@ -56,7 +56,7 @@ class WordCheck:
     def finish(self) -> None:
         """No more will be said: pass the answer if it is right but for an unclear word."""
         if self.passed is None:
-            self._judge(FAINT_LAG)
+            self._judge(BEAM, FAINT_LAG)
 
     def word_steps(self) -> Ints:
         """The steps of the recognised words, and their margins unless those hold other speech."""
@@ -81,11 +81,11 @@ class WordCheck:
             if self._is_over:
                 self.passed = bool(self.passed)
         elif self._is_over and not was_over:
-            self._judge(PROMPT_LAG)
+            self._judge(*_AT_ONCE)
 
-    def _judge(self, faint_lag: float) -> None:
+    def _judge(self, beam: float, faint_lag: float) -> None:
         own, numbers = self._prompted[-1], self._numbers
-        if not self._free.max() - own <= BEAM:
+        if not self._free.max() - own <= beam:
             return
         spans = self._recognised()
         if (

@@ -72,6 +72,12 @@ def test_a_faint_word_passes_only_once_it_cannot_come_late():
     assert not finished(*said, pause(20), word(1))
 
 
+def test_a_doubtful_answer_fails_if_more_words_follow():
+    said = word(0), 0.02 * word(1) + 0.98 * word(3), word(2)
+    assert finished(*said)
+    assert checked(*said, pause(5), word(3)).passed is False
+
+
 @pytest.mark.parametrize(("share", "passes"), [(0.55, True), (0.45, False)])
 def test_no_other_order_may_fit_better(share, passes):
     first, second = (share * word(n) + (1 - share) * word(1 - n) for n in range(2))
