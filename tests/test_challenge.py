@@ -114,7 +114,7 @@ def test_the_right_words_let_in_some_owners_and_no_stranger(engine, corpus, peop
     galleries = [gallery_of(engine, enrol(own.enrolment())) for own in people]
     said = [hear(own.answer(WORDS)) for own in people]
     is_in = np.array([[outcome(engine, g, own)[0] == "accept" for own in said] for g in galleries])
-    assert is_in.trace() >= n_owners  # today's figure, far under the target in docs/challenge.md
+    assert is_in.trace() >= n_owners  # only guards against slipping back; it is not the target
     assert is_in.sum() - is_in.trace() == 0
 
 
