@@ -4,6 +4,7 @@ import os
 import resource
 import subprocess
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +12,11 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from streamver import Verifier
+from streamver import EnrolmentError, Verifier
 from streamver.evaluation.trials import read_trials
 from streamver.io.audio import RATE, convert, read_file
 from streamver.training.corpus import find_talkers
+from tests import answers
 
 
 @dataclass
@@ -42,6 +44,22 @@ class Bench:
         for name, files in self.trials.enrolments.items():
             verifier.enrol_recordings(name, [read_file(file) for file in files])
         return verifier
+
+    @cached_property
+    def answerers(self):
+        """Enrolled people who can answer a challenge, from dev/words beside the corpus."""
+        enrolled = []
+        for own in answers.speakers(self.corpus.parent)[:24]:
+            with suppress(EnrolmentError):
+                self.verifier.enrol(own.name, own.enrolment(), RATE)
+                enrolled.append(own)
+        return enrolled
+
+    @property
+    def installed(self):
+        """The settings that `streamver install` adds, but for the challenge."""
+        model = self.campplus.absolute()
+        return f'[decision]\nfalse_accept_rate = 0.001\n[confirm]\nmodel = "{model}"\n'
 
     @cached_property
     def features(self):

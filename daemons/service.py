@@ -7,13 +7,15 @@ import signal
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
 from ..errors import StreamverError
-from .audio.microphone import Microphones
+from .audio.sources import Source, Sources
+from .chronicle import Chronicle
 from .door.guards import Guards
 from .door.packets import Packet
 from .door.rules import Memory
@@ -40,11 +42,11 @@ class Service:
     _setup: Setup
     _watcher: StoreWatcher
 
-    def __init__(self, config: Path) -> None:
-        self._config = config
+    def __init__(self, config: Path, once_loaded: Callable[[], None] = lambda: None) -> None:
+        self._config, self._once_loaded = config, once_loaded
         self.memories: defaultdict[str, Memory] = defaultdict(Memory)
         self.session: Session | None = None
-        self._microphones = Microphones(self._hear, lambda door: door in self._watcher.enrolling)
+        self._sources = Sources(self._hear, lambda door: door in self._watcher.enrolling)
         self._reload = asyncio.Event()
         self._loader = ThreadPoolExecutor(1, "loader")
         self._second_stage = ThreadPoolExecutor(1, "second-stage")
@@ -54,6 +56,7 @@ class Service:
         sys.setswitchinterval(_SWITCH_SECONDS)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._reload.set)
         setup, watcher = await self._prepare(None, _START_SECONDS)
+        self._once_loaded()
         # By default it depends on the doors, but a new id would take a new connection.
         first_id = setup.verifier.settings.daemon_id
         try:
@@ -71,6 +74,7 @@ class Service:
         finally:
             if (guards := watcher.guards).has_unsaved:
                 guards.save(guards.take_changes(time.monotonic()), _LAST_SAVE_SECONDS)
+            watcher.chronicle.write()
 
     async def _next_setup(self) -> tuple[Setup, StoreWatcher]:
         while True:
@@ -92,7 +96,10 @@ class Service:
         store = setup.verifier.store
         same_store = old and old.verifier.store.root == store.root
         guards = self._watcher.guards if same_store else Guards(store)
-        watcher = StoreWatcher(setup.verifier, guards, self._review)
+        days = setup.verifier.settings.history.days
+        chronicle = self._watcher.chronicle if same_store else Chronicle(store, days)
+        chronicle.days = days
+        watcher = StoreWatcher(setup.verifier, guards, chronicle, self._review)
         await watcher.prepare(self._loader, seconds)
         return setup, watcher
 
@@ -112,6 +119,7 @@ class Service:
             "entries": Job(watcher, partial(watcher.follow_entries, self._loader)),
             "requests": Job(watcher, watcher.follow_requests),
             "guards": Job(watcher.guards, watcher.save_guards),
+            "history": Job(watcher.chronicle, watcher.chronicle.keep_writing),
             "watchdog": Job(None, self._report),
         }
         if port := settings.daemon.metrics_port:
@@ -119,11 +127,9 @@ class Service:
 
             jobs["metrics"] = Job(port, partial(serve_metrics, self.memories, self._readings, port))
         for name, door in settings.doors.items():
-            if door.source == "microphone":
-                source = door.device, settings.audio.block_ms
-                jobs[f"microphone {name}"] = Job(
-                    source, partial(self._microphones.keep_open, name, *source)
-                )
+            if door.source != "mqtt":
+                source = Source.of(door, settings.audio.block_ms)
+                jobs[f"source {name}"] = Job(source, partial(self._sources.keep_open, name, source))
         return jobs
 
     async def _connect(self, daemon_id: str) -> None:
@@ -132,7 +138,7 @@ class Service:
             manifest_topic(self._config),
             self._setup.broker,
             self.memories,
-            self._microphones.troubles,
+            self._sources.troubles,
             self._second_stage,
         )
         self.session.configure(self._setup.verifier, self._watcher)

@@ -52,8 +52,8 @@ class Guards:
         ledger = self.ledgers[door]
         for key in [request.key] if request.key else list(ledger.streaks):
             ledger.streaks.pop(key, None)
-        if request.relearn_ns:
-            ledger.levels_db, ledger.relearnt_ns = [], request.relearn_ns
+        if request.relearn_at:
+            ledger.levels_db, ledger.relearnt_at = [], request.relearn_at
         self.damaged.pop(door, None)
         self.changed.add(door)
 

@@ -15,6 +15,7 @@ import aiomqtt
 
 from ...errors import SettingsError, StreamverError
 from ...settings import MqttSettings
+from .link import Link
 
 RETRY_SECONDS = 0.5
 LINK_TIMEOUT_SECONDS = 3
@@ -64,7 +65,7 @@ class Broker:
         try:
             self._tls = _tls_context(settings) if settings.uses_tls else None
             file = settings.password_file
-            self._password = _secret(file).read_text("utf-8-sig").rstrip("\r\n") if file else None
+            self._password = secret(file).read_text("utf-8-sig").rstrip("\r\n") if file else None
         except (OSError, UnicodeDecodeError) as error:
             raise SettingsError(f"cannot load a secret that [mqtt] names: {error}") from error
 
@@ -73,11 +74,15 @@ class Broker:
         """Equal for brokers that would connect alike."""
         return self._settings, self._password
 
-    def connect(
-        self, handler: Handler | None = None, will: aiomqtt.Will | None = None
-    ) -> aiomqtt.Client:
+    def connect(self, handler: Handler | None = None) -> aiomqtt.Client:
         """A client to enter. Messages go to `handler` as they are read, if there is one."""
-        return self._client(aiomqtt.Client, aiomqtt.ProtocolVersion.V311, handler, will)
+        return self._client(aiomqtt.Client, aiomqtt.ProtocolVersion.V311, handler)
+
+    def link(self, receive: Callable[[str, bytes, bool], None], will: aiomqtt.Will) -> Link:
+        """The daemon's client, to enter."""
+        link = self._client(Link, aiomqtt.ProtocolVersion.V311, None, will)
+        link.receive = receive
+        return link
 
     @asynccontextmanager
     async def connect_strictly(self, handler: Handler | None = None) -> AsyncIterator[StrictClient]:
@@ -161,11 +166,7 @@ async def until_lost(client: aiomqtt.Client) -> None:
 
 
 def _handing_to(handler: Handler) -> type[asyncio.Queue[aiomqtt.Message]]:
-    """A queue that holds nothing.
-
-    aiomqtt's iterator costs more per message than scoring it. Without a queue, a backlog stays
-    with the broker, which bounds it.
-    """
+    """A queue that holds nothing, so that it cannot grow."""
 
     class Direct(asyncio.Queue[aiomqtt.Message]):
         def put_nowait(self, item: aiomqtt.Message) -> None:
@@ -175,14 +176,14 @@ def _handing_to(handler: Handler) -> type[asyncio.Queue[aiomqtt.Message]]:
 
 
 def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=settings.ca_file and _secret(settings.ca_file))
+    context = ssl.create_default_context(cafile=settings.ca_file and secret(settings.ca_file))
     if settings.cert_file:
-        key = settings.key_file and _secret(settings.key_file)
-        context.load_cert_chain(_secret(settings.cert_file), key, password="")
+        key = settings.key_file and secret(settings.key_file)
+        context.load_cert_chain(secret(settings.cert_file), key, password="")
     return context
 
 
-def _secret(path: Path) -> Path:
+def secret(path: Path) -> Path:
     """Under systemd, the service reads its own copy of the `secrets` folder."""
     if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
         for name in (f"secrets_{path.name}", path.name):
