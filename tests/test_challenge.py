@@ -108,7 +108,7 @@ def test_the_owner_saying_anything_else_is_refused(engine, gallery, owner):
         assert outcome(engine, gallery, owner.answer(said, gap=0)) == WRONG, said
 
 
-@pytest.mark.parametrize(("door", "n_owners"), [("clean", 2), ("porch", 3)])
+@pytest.mark.parametrize(("door", "n_owners"), [("clean", 5), ("porch", 7)])
 def test_the_right_words_let_in_some_owners_and_no_stranger(engine, corpus, people, door, n_owners):
     enrol, hear = answers.door(corpus, door, 0), answers.door(corpus, door)
     galleries = [gallery_of(engine, enrol(own.enrolment())) for own in people]
