@@ -21,13 +21,16 @@ from ..io import archive
 from ..io.archive import Arrays
 from ..settings import FrontEndSettings
 from .background import DATA
-from .layers import CONTEXT, PATCH, classify, n_pooled, quantised, with_shapes
+from .layers import CONTEXT, PATCH, classify, convolve, find_shapes, n_pooled, quantised
 
-VERSION = 1
+VERSION = 2
 BUNDLED = DATA / "words.npz"
 N_WORDS = 5  # in a challenge
+_UNRELIABLE = {"cat", "down"}  # most often misheard, so not drawn
+_LEAST_DRAWN = 9  # with fewer words, a recording would match a prompt too often
 PAUSE, OTHER, FIRST_WORD = 0, 1, 2  # classes
 N_STATES = 3  # classes per word
+N_CONVOLUTIONS = 3  # over time and frequency
 DELAY = 8  # steps that the network hears past the one that it names
 
 
@@ -52,18 +55,24 @@ class Recogniser:
         self.header, self.arrays, self.vocabulary = header, arrays, header.vocabulary
         patch, first, output = (quantised(arrays, name) for name in ("patch", "first", "output"))
         blocks = [quantised(arrays, f"block{n}") for n in range(len(header.dilations))]
-        n_units, n_direct = len(first), n_inputs(header.frontend)
+        convolutions = [quantised(arrays, f"convolution{n}") for n in range(N_CONVOLUTIONS)]
+        n_units, n_shapes = len(first), len(patch)
+        self.n_places = n_pooled(n_inputs(header.frontend) // STACK)
         wanted = [
-            (len(patch), STACK * PATCH),
-            (n_units, n_pooled(n_direct // STACK) * len(patch) + n_direct),
+            (n_shapes, STACK * PATCH),
+            (n_units, self.n_places * n_shapes + 1),
             (header.n_classes, n_units),
             *len(blocks) * [(n_units, CONTEXT * n_units)],
+            *N_CONVOLUTIONS * [(n_shapes, CONTEXT**2 * n_shapes)],
         ]
-        if [layer["weights"].shape for layer in (patch, first, output, *blocks)] != wanted:
+        layers = patch, first, output, *blocks, *convolutions
+        if [layer["weights"].shape for layer in layers] != wanted:
             raise ValueError("its layers do not fit one another")
         if len(set(self.vocabulary)) < len(self.vocabulary):
             raise ValueError("its vocabulary has a word twice")
-        self.patch = patch
+        reliable = tuple(word for word in self.vocabulary if word not in _UNRELIABLE)
+        self.drawn_from = reliable if len(reliable) >= _LEAST_DRAWN else self.vocabulary
+        self.patch, self.convolutions = patch, np.stack(convolutions)
         self.layers = first, np.stack(blocks), np.array(header.dilations), output
 
     @classmethod
@@ -82,7 +91,7 @@ class Recogniser:
 
     def draw(self) -> tuple[str, ...]:
         """A challenge: different words, from the operating system's secure random source."""
-        return tuple(secrets.SystemRandom().sample(self.vocabulary, N_WORDS))
+        return tuple(secrets.SystemRandom().sample(self.drawn_from, N_WORDS))
 
     def numbers(self, words: Sequence[str]) -> list[int]:
         """The places of `words` in the vocabulary."""
@@ -99,11 +108,18 @@ class PosteriorStream:
         first, blocks, dilations, _ = self._layers
         n_remembered = (CONTEXT - 1) * dilations.max() + 1
         self._history = np.zeros((len(blocks), n_remembered, len(first)), np.float32)
-        self._patch, self._n_steps = recogniser.patch, 0
+        self._patch, self._convolutions = recogniser.patch, recogniser.convolutions
+        n_padded = (recogniser.n_places + CONTEXT - 1) * len(self._patch)
+        self._past_shapes = np.zeros((N_CONVOLUTIONS, CONTEXT, n_padded), np.float32)
+        self._n_steps = 0
 
     def push(self, pcm: Pcm) -> Floats:
         """Take in whole steps; return log posteriors (n_steps, n_classes), from the first step."""
-        inputs = with_shapes(self._bands.push(pcm), self._patch)
+        bands = self._bands.push(pcm)
+        shapes = find_shapes(bands, self._patch)
+        convolve(shapes, self._n_steps, self._past_shapes, self._convolutions)
+        flat = shapes.reshape(len(shapes), shapes.shape[1] * shapes.shape[2])
+        inputs = np.concatenate((flat, bands[:, -1:]), axis=1)
         scores = classify(inputs, self._n_steps, self._history, *self._layers)
         n_early = max(DELAY - self._n_steps, 0)
         self._n_steps += len(scores)
