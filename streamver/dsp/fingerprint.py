@@ -18,11 +18,11 @@ from .voice import Voice
 
 HOP_SECONDS = 0.032  # between stored frames; a query has twice as many
 FRAME_BYTES = 16
-SPEEDS = 1.01 ** np.arange(-3, 4)  # at which a copy is looked for
+SPEEDS = 1.0135 ** np.arange(-4, 5)  # at which a copy is looked for
 
 _WINDOW_SECONDS = 0.064  # so bins are 15.6 Hz apart at every rate
 _FIRST_BIN, _N_BINS = 24, 224
-_PLACES = np.linspace(32, 238, 128)  # the bits, as bins: 500 to 3,700 Hz
+_PLACES = np.linspace(32, 233, 128)  # the bits, as bins: 500 to 3,640 Hz
 _REACH = 8  # bins on either side, for the mean over frequency
 _MEMORY_SECONDS = 0.15  # of the mean over time
 _PIECE = 1 << 19  # samples at a time, so that hours of audio take little memory

@@ -19,7 +19,7 @@ from .snapshot import Fault, Member, Snapshot
 from .store import SHELVES, Record, Shelf, Stamp, Store
 
 _RETRY_SECONDS = 5.0
-_VERSION = 5
+_VERSION = 3
 
 
 class _Origin(msgspec.Struct):
