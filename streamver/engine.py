@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 from .attempt import Attempt
@@ -51,7 +51,7 @@ class Engine:
         self._stage_calibration = second_stage.calibration if second_stage else None
         stages = [self._calibration, self._stage_calibration][: 2 if second_stage else 1]
         self._backends = [self._backends_of(calibration) for calibration in stages]
-        self._backends_for = lru_cache(64)(self._choose_backends)
+        self._peer_backends: dict[object, PeerBackEnd] = {}
 
     def gallery(self, profiles: Mapping[str, Profile], others: Others = NOBODY) -> Gallery:
         """Lay out those who may be speaking."""
@@ -113,9 +113,12 @@ class Engine:
         false_accept_rate: float | None = None,
     ) -> OnlineScorer:
         """Start scoring a stream."""
-        backends = self._backends_for(
-            len(gallery.names), gallery.has_site, gallery.has_peers, false_accept_rate
-        )
+        backends = [own[gallery.has_site] for own in self._backends]
+        if gallery.has_peers and self._calibration and self.deciding_fit(True).weighs_voices:
+            key = len(gallery.names), gallery.has_site, false_accept_rate
+            if key not in self._peer_backends:
+                self._peer_backends[key] = self._peer_backend(*key)
+            backends[-1] = self._peer_backends[key]
         rescorer = None
         if self.second_stage:
             rescorer = Rescorer(self.second_stage, backends[1], self.decision.min_speech_seconds)
@@ -157,18 +160,10 @@ class Engine:
         """The calibration of the stage that accepts."""
         return _fit(self._stage_calibration or self.calibration, has_site)
 
-    def _choose_backends(
-        self, n_candidates: int, has_site: bool, has_peers: bool, rate: float | None
-    ) -> list[BackEnd]:
-        """One for each stage."""
-        backends = [own[has_site] for own in self._backends]
-        if has_peers and self._calibration and self.deciding_fit(True).weighs_voices:
-            own, with_site = (
-                self.test(n_candidates, s, rate).accept_above for s in (has_site, True)
-            )
-            shift = own - with_site + self.background.header.constants.peer_slack
-            backends[-1] = PeerBackEnd(backends[-1], self.deciding_fit(True).weights, shift)
-        return backends
+    def _peer_backend(self, n_candidates: int, has_site: bool, rate: float | None) -> PeerBackEnd:
+        own, with_site = (self.test(n_candidates, s, rate).accept_above for s in (has_site, True))
+        shift = own - with_site + self.background.header.constants.peer_slack
+        return PeerBackEnd(self._backends[-1][has_site], self.deciding_fit(True).weights, shift)
 
     def _test(self, accept_above: float, min_speech_seconds: float) -> SequentialTest:
         constants = self.background.header.constants

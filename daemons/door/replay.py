@@ -66,7 +66,7 @@ class ReplayGuard:
             own.visit.keep(packet)
 
     def turned_away(self, door: str, visit: Visit) -> None:
-        """Someone whose claim was refused unheard may well talk anyway."""
+        """An enrolled person whose claim was refused unheard may well talk anyway."""
         before = self._running_on.get(door)
         self.remember(door, visit, None, is_accepted=False)
         self._running_on[door].tape = before.tape if before else None  # they may still be talking

@@ -347,7 +347,8 @@ class Door:
             guards.accepted(visit, str(update.speaker), levels[0], now)
         elif is_accept:
             guards.failed(visit, update, now)
-        self._replay.remember(self.name, visit, update.speaker, is_accept)
+        if visit.audio:
+            self._replay.remember(self.name, visit, update.speaker, is_accept)
 
     def _refuse(self, claim: Claim, refusal: Refusal, now: float) -> None:
         """Answer a claim that starts no attempt."""
@@ -358,7 +359,7 @@ class Door:
         self._publish(
             Outcome(visit.id, visit.update._replace(decision=verdict, reason=reason), seconds)
         )
-        if verdict == "reject" and not self._visit:
+        if reason in ("locked_out", "not_allowed") and not self._visit:
             self._replay.turned_away(self.name, visit)
 
     def _publish_score(self, visit: Visit, attempt: Attempt, update: Update) -> None:

@@ -8,8 +8,8 @@ from .arrays import Bools, Floats, Pcm
 from .filterbank import FRAMES_PER_SECOND
 from .kernel import kernel
 
-_STRETCH = 40  # frames of speech: a syllable or two
-_SPEECH_RANK = 0.8  # within a stretch, which has pauses in it
+_STRETCH = 60  # frames of speech; a shorter one may hold no vowel
+_SPEECH_RANK = 0.9  # within a stretch, which has pauses in it
 _STRETCH_RANK = 0.25  # among the stretches, so that a whistle or a knock does not count
 _NOISE_RANK = 0.05
 

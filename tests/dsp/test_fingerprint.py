@@ -116,3 +116,11 @@ def test_levels_are_those_of_the_speech_and_of_the_noise_whatever_the_offset():
     rng, is_speech = np.random.default_rng(0), np.arange(200) % 4 > 0
     pcm = rng.normal(-1_800, np.where(is_speech, 3_277, 32.8).repeat(160)).astype(np.int16)
     assert Voice(pcm, RATE, is_speech).levels_db() == pytest.approx((-20, -60), abs=0.6)
+
+
+def test_owners_who_speak_as_they_enrolled_are_never_far_fainter(trials):
+    booth = Condition(trials / "booth")
+    for name, clips in booth.clips.items():
+        usual = marked(booth.enrolments[name] / 32768, 20).levels_db()[0]
+        voices = [marked(clip / 32768, seconds) for clip in clips for seconds in (2, 3)]
+        assert all(own.levels_db()[0] > usual - 14 for own in voices if own.is_speech.sum() > 80)

@@ -123,12 +123,12 @@ def test_a_copy_is_known_backwards_and_beside_a_louder_voice(verifier):
             assert Building(verifier).attempt(changed) in ("replay", "mismatch")
 
 
-@pytest.mark.parametrize("claimed", ["ben", "nobody"])
-def test_what_the_owner_says_under_another_name_or_after_a_refusal_is_a_replay(verifier, claimed):
-    building = Building(verifier)
-    building.front.claim(claimed.encode(), 0)
+@pytest.mark.parametrize(("claimed", "reason"), [(b"ben", "mismatch"), (b"ana", "not_allowed")])
+def test_what_is_said_under_another_name_or_after_a_refusal_is_a_replay(verifier, claimed, reason):
+    building = Building(verifier, speakers=("ben",))
+    building.front.claim(claimed, 0)
     speak(building.front, visit(OWNER, 1))
-    assert reasons(building.outlet) == [{"ben": "mismatch", "nobody": "unknown_speaker"}[claimed]]
+    assert reasons(building.outlet) == [reason]
     assert building.attempt(visit(OWNER, 1), door="back") == "replay"
 
 

@@ -116,7 +116,7 @@ def test_watch_ends_when_it_may_not_see_the_daemons(installed):
     assert caught.group_contains(StreamverError, match="check `username`")
     installed.edit("mic.toml", "mic-secrets/mic-front", "relay-secrets/relay-front")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(watch, "_SILENT_SECONDS", 0.2)
+        patch.setattr(watch, "SILENT_SECONDS", 0.2)
         with pytest.raises(ExceptionGroup, match="TaskGroup") as caught:
             watch.watch(load_settings(installed.etc / "mic.toml"))
     assert caught.group_contains(MissingRightError, match="read streamver/_daemon/#")
