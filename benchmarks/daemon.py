@@ -6,11 +6,14 @@ import numpy as np
 
 from .load import crowd
 
+# Doors, milliseconds a packet, and seconds. The first has full replay memories.
+LOADS = (25, 20, 70), (150, 20, 10), (200, 20, 10), (300, 100, 10), (500, 100, 10)
+
 
 def latency(own, packet_ms):
     """From publishing the packet that completed the deciding look to hearing the decision."""
     delays = [
-        at - visit.sent_at[visit.n_scores * 100 // packet_ms - 1]
+        at - visit.sent_at[: visit.n_scores * 100 // packet_ms][-1]
         for visit in own.visits.values()
         for at, message in visit.decisions
         if message["decision"] != "undecided" and visit.n_scores
@@ -25,12 +28,12 @@ def run(bench):
         cache = {"NUMBA_CACHE_DIR": str(bench.scratch / "kernels")}
         for start in "without a kernel cache", "with one":
             seconds = own.start_daemon(**cache)
-            own.speak(10, 20)
+            own.speak(5, 20)
             resident = own.process.memory_info().rss / 1e6
             bench.show(f"One door, {start}", f"ready in {seconds:.1f} s; {resident:.0f} MB")
             own.daemon.stop(signal.SIGTERM)
-    for n_doors, packet_ms, seconds in (50, 20, 40), (200, 20, 14), (500, 100, 14):
-        with crowd(bench, n_doors, is_full=n_doors == 50) as own:
+    for n_doors, packet_ms, seconds in LOADS:
+        with crowd(bench, n_doors, is_full=n_doors == LOADS[0][0]) as own:
             own.start_daemon()
             own.speak(2, packet_ms)
             share = own.speak(seconds, packet_ms)

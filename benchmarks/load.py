@@ -15,7 +15,7 @@ from streamver.daemons.door.packets import Packet
 
 from streamver.dsp.fingerprint import Fingerprinter
 from streamver.dsp.pcm import as_pcm
-from streamver.io.audio import RATE
+from streamver.io.audio import RATE, convert
 from tests.daemons.rig import Mosquitto, Site
 
 
@@ -166,8 +166,10 @@ class Crowd:
 
 
 def fill_memory(bench, store):
-    """Full tapes for everyone, of speech played backwards so that none of it is a copy."""
-    frames = np.concatenate([Fingerprinter(RATE).push(pcm[::-1].copy()) for _, pcm in bench.clips])
+    """Full tapes for everyone, of speech that is a sixth faster, so that none of it is a copy."""
+    frames = np.concatenate(
+        [Fingerprinter(RATE).push(convert(pcm, 18_700)) for _, pcm in bench.clips]
+    )
     (store / "heard" / "nameless.recent").write_bytes(np.resize(frames, (1 << 14, 2)).tobytes())
     for file in (store / "speakers").iterdir():
         for kind, size in ("accepted", 1 << 16), ("refused", 1 << 14):

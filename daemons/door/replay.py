@@ -34,9 +34,11 @@ class ReplayGuard:
         self._running_on: dict[str, _RunOn] = {}  # by door
 
     def heard_so_far(self, name: str | None) -> Mapping[TapeId, Tape]:
-        """The tapes, for a visit under `name` that starts now."""
-        self._catch_up(key_of(name) if name else None)
-        return self._tapes.all.copy()
+        """What has been refused, for a visit under `name` that starts now."""
+        self._catch_up(key := key_of(name) if name else None)
+        tapes = self._tapes.all.copy()
+        refused = [(key, "refused")] if key else [own for own in tapes if own[1] == "refused"]
+        return {own: tapes[own] for own in (RECENT, *refused) if own in tapes}
 
     def is_copy(self, speaker: Member, visit: Visit, voice: Voice) -> bool:
         """Whether `voice` has been heard before.

@@ -18,7 +18,7 @@ from .kernel import kernel
 _N_KEYS = 8  # in a frame
 _LEAST_TRUSTED = 6  # of a key's 16 bits
 _MAX_WILD = 4  # of its other bits, which are tried both ways
-_MAX_ENTRIES = 24_000  # in the index; the time for a search grows with them
+_MAX_ENTRIES = 12_000  # in the index; the time for a search grows with them
 _DROP = 10  # below its best score, at which an extension ends
 _LEAST_EXTENDED = 30
 _N_SAMPLED = 96  # stored frames, by which a query frame is weighed
@@ -33,11 +33,13 @@ _QUIET_TOO = 2.0  # times as much, counting quiet frames: a loud sound must not 
 def copy_score(query: Query, stored: Ints) -> float:
     """At 1 or more, the query is a copy of what is `stored`, (n_frames, 2) words."""
     bits, masks, is_loud = query
-    alignments = _alignments(bits, masks, stored, *_index(bits, masks))
-    weights = _weights(bits, masks, stored[:: len(stored) // _N_SAMPLED + 1].copy())
+    heads, entries = _index(bits, masks)
+    alignments = _alignments(bits, masks, stored, _seeds(stored, heads), entries)
+    sample, speeds = stored[:: len(stored) // _N_SAMPLED + 1].copy(), np.unique(alignments[:, 0])
+    weights = _weights(bits, masks, sample, speeds)
 
     def score(own: Floats) -> float:
-        weight = own.sum() / len(own) / 2  # an alignment meets every other frame
+        weight = own.sum() / len(speeds) / 2  # an alignment meets every other frame
         chain = _best_chain(bits, masks, own, stored, alignments)
         return float(chain / (_LEAST_SCORE + _LEAST_SHARE * weight))
 
@@ -67,10 +69,12 @@ def _index(bits: Ints, masks: Ints) -> tuple[Ints, Ints]:
     keys, trusted = bits.view(np.uint16), masks.view(np.uint16)
     heads = np.zeros((_N_KEYS, 1 << 16), np.uint16)
     entries, n_entries = np.empty((_MAX_ENTRIES, 3), np.uint16), 1
+    counts = np.array([_count_ones(own) for own in trusted.ravel()])
     for n_trusted in range(16, _LEAST_TRUSTED - 1, -1):
-        for speed, t, n in np.ndindex(keys.shape):
-            if _count_ones(trusted[speed, t, n]) != n_trusted:
-                continue
+        for place in np.flatnonzero(counts == n_trusted):
+            if n_entries == _MAX_ENTRIES:
+                return heads, entries
+            (speed, t), n = divmod(place // _N_KEYS, bits.shape[1]), place % _N_KEYS
             wild, turned = 0xFFFF - int(trusted[speed, t, n]), 0
             for _ in range(16 - n_trusted - _MAX_WILD):
                 wild &= wild - 1
@@ -83,17 +87,30 @@ def _index(bits: Ints, masks: Ints) -> tuple[Ints, Ints]:
 
 
 @kernel
-def _alignments(bits: Ints, masks: Ints, stored: Ints, heads: Ints, entries: Ints) -> Ints:
+def _seeds(stored: Ints, heads: Ints) -> Ints:
+    """The (at, entry) of each stored key that the query has. No branch can be mispredicted."""
+    keys, n_seeds = stored.view(np.uint16), 0
+    seeds = np.empty((keys.size + 1, 2), np.uint32)
+    for n in range(_N_KEYS):  # so that one key's heads stay in cache
+        own = heads[n]
+        for at in range(len(keys)):
+            seeds[n_seeds, 0], seeds[n_seeds, 1] = at, own[keys[at, n]]
+            n_seeds += own[keys[at, n]] > 0
+    return seeds[:n_seeds]
+
+
+@kernel
+def _alignments(bits: Ints, masks: Ints, stored: Ints, seeds: Ints, entries: Ints) -> Ints:
     """The (speed, 2 at - t) of each seed that extends well, by a gain of lead - n_bits / 4 - 1."""
-    keys, found = stored.view(np.uint16), {(0, 0)}
-    for seed_at, n in np.ndindex(keys.shape):
-        entry = heads[n, keys[seed_at, n]]
+    found = {(0, 0)}  # a harmless one, which gives the set its type
+    for n in range(len(seeds)):
+        seed_at, entry = int(np.int64(seeds[n, 0])), seeds[n, 1]
         while entry:
             speed, shift = int(np.int64(entries[entry, 1])), 2 * seed_at - entries[entry, 2]
             entry, best = entries[entry, 0], 0
             for way in (-1, 1):
                 at, total = seed_at + (way > 0), best
-                while total > best - _DROP and 0 <= at < len(stored):
+                while best - _DROP < total < _LEAST_EXTENDED and 0 <= at < len(stored):
                     if not 0 <= 2 * at - shift < bits.shape[1]:
                         break
                     n_bits, lead = _compare(bits, masks, speed, 2 * at - shift, stored, at)
@@ -105,11 +122,11 @@ def _alignments(bits: Ints, masks: Ints, stored: Ints, heads: Ints, entries: Int
 
 
 @kernel
-def _weights(bits: Ints, masks: Ints, sample: Ints) -> Floats:
+def _weights(bits: Ints, masks: Ints, sample: Ints, speeds: Ints) -> Floats:
     """1 / the variance of each frame's agreement with a `sample`: what its match is worth."""
     weights = np.zeros(bits.shape[:2])
-    for speed, t in np.ndindex(weights.shape):
-        n_bits = squares = 0
+    for n, t in np.ndindex(len(speeds), bits.shape[1]):
+        speed, n_bits, squares = int(speeds[n]), 0, 0
         for at in range(len(sample) if masks[speed, t, 0] | masks[speed, t, 1] else 0):
             n_bits, lead = _compare(bits, masks, speed, t, sample, at)
             squares += lead * lead

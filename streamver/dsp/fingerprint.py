@@ -25,6 +25,7 @@ _FIRST_BIN, _N_BINS = 24, 224
 _PLACES = np.linspace(32, 233, 128)  # the bits, as bins: 500 to 3,640 Hz
 _REACH = 8  # bins on either side, for the mean over frequency
 _MEMORY_SECONDS = 0.15  # of the mean over time
+_BATCH = 16  # frames, which stay in cache
 _PIECE = 1 << 19  # samples at a time, so that hours of audio take little memory
 
 # Logarithms are of power.
@@ -112,17 +113,18 @@ def _window(rate: int) -> Floats:
 @kernel
 def _powers(pcm: Pcm, window: Floats, hop: int) -> Floats:
     """|FFT|^2 of each whole window, in the fingerprint's bins and _REACH more on either side."""
-    frames = np.empty((max((len(pcm) - len(window)) // hop + 1, 0), len(window)), np.float32)
-    powers = np.empty((len(frames), _N_BINS + 2 * _REACH), np.float32)
-    for t in range(len(frames)):
-        samples = pcm[t * hop :]
-        for n in range(len(window)):
-            frames[t, n] = window[n] * samples[n]
-    spectra = np.fft.rfft(frames)
-    for t in range(len(frames)):
-        bins = spectra[t, _FIRST_BIN - _REACH :]
-        for k in range(powers.shape[1]):
-            powers[t, k] = bins[k].real ** 2 + bins[k].imag ** 2 + np.float32(1)
+    n_frames = max((len(pcm) - len(window)) // hop + 1, 0)
+    powers = np.empty((n_frames, _N_BINS + 2 * _REACH), np.float32)
+    for first in range(0, n_frames, _BATCH):
+        frames = np.empty((min(n_frames - first, _BATCH), len(window)), np.float32)
+        for t in range(len(frames)):
+            samples = pcm[(first + t) * hop :]
+            for n in range(len(window)):
+                frames[t, n] = window[n] * samples[n]
+        for t, spectrum in enumerate(np.fft.rfft(frames)):
+            bins, row = spectrum[_FIRST_BIN - _REACH :], powers[first + t]
+            for k in range(len(row)):
+                row[k] = bins[k].real ** 2 + bins[k].imag ** 2 + np.float32(1)
     return powers
 
 
