@@ -47,6 +47,6 @@ def run(bench):
     assert bench.answerers
     with crowd(bench, 30, is_full=True, settings=bench.installed, n_challenged=30) as own:
         own.start_daemon()
-        share, resident = own.speak(90, 20), own.process.memory_info().rss / 1e6
+        share, resident = own.speak(100, 20), own.process.memory_info().rss / 1e6
         bench.show("30 doors as installed", f"{share:.0%}, {resident:.0f} MB; {latency(own, 20)}")
         bench.show("Their reasons", dict(own.reasons()))
