@@ -22,18 +22,17 @@ from tests.daemons.door.rig import Building
 from .common import Peer, cpu_seconds
 
 CONDITIONS = "books", "porch", "lobby", "mismatch", "booth", "phones"
-RATE_SET = 0.001
 N_CLIPS = 30
 N_LOOKS = 6
 REJECT_BELOW = -3.0
 
 
-def looks_needed(peer, trials):
+def looks_needed(peer, trials, rate):
     is_target = np.array([trial.is_target for trial in trials])
     cosines = np.array([peer.cosines(trials, 1 + n) for n in range(N_LOOKS)]).T
     slopes, biases = np.transpose([fit_logistic(own[:, None], is_target) for own in cosines.T])
     evidence = cosines * slopes + biases
-    accept_above = np.quantile(evidence.max(1)[~is_target], 1 - RATE_SET)
+    accept_above = np.quantile(evidence.max(1)[~is_target], 1 - rate)
     decided = (evidence >= accept_above) | (evidence <= REJECT_BELOW)
     counts = np.where(decided.any(1), 1 + decided.argmax(1), N_LOOKS)
     return dict(zip(trials, counts, strict=True))
@@ -65,12 +64,14 @@ def compare(bench, condition, settings):
     clips = {name: read_file(path) for name, path in list(every.clips.items())[:N_CLIPS]}
     trials = [trial for trial in every.trials if trial.clip in clips]
     peer = Peer(Embedder(bench.campplus).embed, every)
-    n_looks = looks_needed(peer, trials)
+    n_looks = looks_needed(peer, trials, settings.decision.false_accept_rate)
     owners = [trial for trial in trials if trial.is_target]
     strangers = [trial for trial in trials if not trial.is_target]
     drawn = np.random.default_rng(0).choice(len(strangers), len(owners), replace=False)
     attempts = [strangers[n] for n in drawn] + owners
-    verifier = Verifier(bench.scratch / condition, settings=settings)
+    verifier = Verifier(
+        bench.scratch / f"{condition}-{settings.decision.false_accept_rate}", settings=settings
+    )
     for name in {trial.speakers[0] for trial in attempts}:
         verifier.enrol_recordings(name, [read_file(every.enrolments[name][0])])
     fresh = [Building(verifier) for _ in range(4)]  # in which no clip has been heard
@@ -91,11 +92,11 @@ def compare(bench, condition, settings):
 
 def run(bench):
     confirm = ConfirmSettings(model=bench.campplus)
-    settings = Settings(confirm=confirm, decision=DecisionSettings(false_accept_rate=RATE_SET))
-    *spent, n_attempts = np.sum([compare(bench, own, settings) for own in CONDITIONS], axis=0)
-    bench.compare(
-        "As installed, against CAM++ alone", *np.array(spent) * 1000 / n_attempts, "ms per attempt"
-    )
+    for rate in 0.01, 0.001:
+        settings = Settings(confirm=confirm, decision=DecisionSettings(false_accept_rate=rate))
+        *spent, n_attempts = np.sum([compare(bench, own, settings) for own in CONDITIONS], axis=0)
+        name = f"Both stages at {rate}, against CAM++ alone"
+        bench.compare(name, *np.array(spent) * 1000 / n_attempts, "ms per attempt")
 
     speakers, embed = bench.answerers, Embedder(bench.campplus).embed
     verifier, said = Verifier(bench.verifier.store.root, settings=settings), []
