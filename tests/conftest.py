@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from streamver import Verifier
+from streamver.io.audio import as_wav, audio_files, convert, read_start
 from streamver.models.background import Background
 
 from .voices import COLLEAGUE, OWNER, RATE, voice
@@ -86,10 +87,14 @@ def frames(background):
 
 @pytest.fixture(scope="session")
 def small_corpus(corpus, tmp_path_factory):
-    """Every 14th speaker of the corpus."""
+    """Every 14th speaker of the corpus, decoded once and cut to half a minute a file."""
     folder = tmp_path_factory.mktemp("corpus")
     for speaker in sorted((corpus / "background").iterdir())[::14]:
-        shutil.copytree(speaker, folder / speaker.name, copy_function=shutil.copyfile)
+        (folder / speaker.name).mkdir()
+        for file in audio_files(speaker):
+            (folder / speaker.name / f"{file.stem}.wav").write_bytes(
+                as_wav(convert(*read_start(file, 30)))
+            )
     return folder
 
 

@@ -347,7 +347,7 @@ class Door:
             guards.accepted(visit, str(update.speaker), levels[0], now)
         elif is_accept:
             guards.failed(visit, update, now)
-        if visit.audio:
+        if visit.attempt:  # or the daemon has not listened, and a sender may try again
             self._replay.remember(self.name, visit, update.speaker, is_accept)
 
     def _refuse(self, claim: Claim, refusal: Refusal, now: float) -> None:

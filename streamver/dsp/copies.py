@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from .arrays import Floats, Ints
-from .fingerprint import Query
+from .fingerprint import SPEEDS, Query
 from .kernel import kernel
 
 _N_KEYS = 8  # in a frame
@@ -33,7 +33,7 @@ _QUIET_TOO = 2.0  # times as much, counting quiet frames: a loud sound must not 
 def copy_score(query: Query, stored: Ints) -> float:
     """At 1 or more, the query is a copy of what is `stored`, (n_frames, 2) words."""
     bits, masks, is_loud = query
-    heads, entries = _index(bits, masks)
+    heads, entries = _index(bits, masks, len(SPEEDS) // 2)
     alignments = _alignments(bits, masks, stored, _seeds(stored, heads), entries)
     sample, speeds = stored[:: len(stored) // _N_SAMPLED + 1].copy(), np.unique(alignments[:, 0])
     weights = _weights(bits, masks, sample, speeds)
@@ -64,19 +64,21 @@ def _compare(bits: Ints, masks: Ints, speed: int, t: int, stored: Ints, at: int)
 
 
 @kernel
-def _index(bits: Ints, masks: Ints) -> tuple[Ints, Ints]:
+def _index(bits: Ints, masks: Ints, usual: int) -> tuple[Ints, Ints]:
     """The query's most trusted keys, as linked lists: heads, and entries of (next, speed, t)."""
     keys, trusted = bits.view(np.uint16), masks.view(np.uint16)
     heads = np.zeros((_N_KEYS, 1 << 16), np.uint16)
     entries, n_entries = np.empty((_MAX_ENTRIES, 3), np.uint16), 1
     counts = np.array([_count_ones(own) for own in trusted.ravel()])
-    for n_trusted in range(16, _LEAST_TRUSTED - 1, -1):
-        for place in np.flatnonzero(counts == n_trusted):
+    ranks = np.where(counts < _LEAST_TRUSTED, 0, counts).reshape(len(bits), -1)
+    ranks[usual] *= 2  # the weakest copies, through a loudspeaker, have the usual speed
+    for rank in range(32, 0, -1):
+        for place in np.flatnonzero(ranks == rank):
             if n_entries == _MAX_ENTRIES:
                 return heads, entries
             (speed, t), n = divmod(place // _N_KEYS, bits.shape[1]), place % _N_KEYS
             wild, turned = 0xFFFF - int(trusted[speed, t, n]), 0
-            for _ in range(16 - n_trusted - _MAX_WILD):
+            for _ in range(16 - counts[place] - _MAX_WILD):
                 wild &= wild - 1
             for _ in range(min(1 << _count_ones(wild), _MAX_ENTRIES - n_entries)):
                 key, turned = keys[speed, t, n] ^ turned, (turned - wild) & wild  # the next subset

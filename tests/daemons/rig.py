@@ -48,7 +48,9 @@ class Process:
 
     def start(self):
         with self._log.open("ab") as log:
-            environment = os.environ | self._environment
+            # Servers get malloc's usual settings, since tests watch their memory.
+            usual = {name: own for name, own in os.environ.items() if "MALLOC_" not in name}
+            environment = usual | self._environment
             self.popen = subprocess.Popen(self._command, stdout=log, stderr=log, env=environment)
         return self
 
