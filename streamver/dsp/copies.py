@@ -18,7 +18,7 @@ from .kernel import kernel
 _N_KEYS = 8  # in a frame
 _LEAST_TRUSTED = 6  # of a key's 16 bits
 _MAX_WILD = 4  # of its other bits, which are tried both ways
-_MAX_ENTRIES = 12_000  # in the index; the time for a search grows with them
+_MAX_ENTRIES = 16_000  # in the index; the time for a search grows with them
 _DROP = 10  # below its best score, at which an extension ends
 _LEAST_EXTENDED = 30
 _N_SAMPLED = 96  # stored frames, by which a query frame is weighed
@@ -71,8 +71,10 @@ def _index(bits: Ints, masks: Ints, usual: int) -> tuple[Ints, Ints]:
     entries, n_entries = np.empty((_MAX_ENTRIES, 3), np.uint16), 1
     counts = np.array([_count_ones(own) for own in trusted.ravel()])
     ranks = np.where(counts < _LEAST_TRUSTED, 0, counts).reshape(len(bits), -1)
-    ranks[usual] *= 2  # the weakest copies, through a loudspeaker, have the usual speed
-    for rank in range(32, 0, -1):
+    ranks[usual] += (
+        ranks[usual] // 2
+    )  # the weakest copies, through a loudspeaker, have the usual speed
+    for rank in range(24, 0, -1):
         for place in np.flatnonzero(ranks == rank):
             if n_entries == _MAX_ENTRIES:
                 return heads, entries

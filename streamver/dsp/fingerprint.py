@@ -18,7 +18,9 @@ from .voice import Voice
 
 HOP_SECONDS = 0.032  # between stored frames; a query has twice as many
 FRAME_BYTES = 16
-SPEEDS = 1.0135 ** np.arange(-4, 5)  # at which a copy is looked for
+SPEEDS = (
+    1.01 ** np.r_[-5.4, -4.1, 0.7 * np.arange(-4, 5), 4.1, 5.4]
+)  # at which a copy is looked for
 
 _WINDOW_SECONDS = 0.064  # so bins are 15.6 Hz apart at every rate
 _FIRST_BIN, _N_BINS = 24, 224
