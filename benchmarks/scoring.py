@@ -6,7 +6,7 @@ from functools import partial
 import numba
 import numpy as np
 
-from streamver.models import tree, voiceprint
+from streamver.models import layers, tree
 from streamver.models.adaptation import Adaptation
 from streamver.models.growing import grow
 from streamver.papers.mixtures import Exact, OwnSearch, TopC
@@ -101,8 +101,13 @@ def run(bench):
     widths = (
         vector_width(tree._node_score, background.nodes[0], frames[0]),
         vector_width(
-            shared._add_products, np.zeros(4, np.int32), vector, *bank, np.zeros(N_MODELS)
+            shared._add_products,
+            np.zeros(4, np.int32),
+            vector.astype(np.int16),
+            1.0,
+            *bank,
+            np.zeros(N_MODELS),
         ),
-        vector_width(voiceprint._dense, layer, vector[0], vector[0].copy(), 0.0),
+        vector_width(layers._dense, layer, vector[0], vector[0].copy(), 0.0),
     )
     bench.show("Bits per multiply-add: search, models, voiceprint", widths)
